@@ -1,0 +1,54 @@
+"""Flags and printing that the commands share."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="Its extension picks the format.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+Seed = Annotated[int, typer.Option(min=0, help="The same inputs and seed give the same result.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps. Default: the fastest that works.")]
+Report = Annotated[Path | None, typer.Option(help="Also write a self-contained HTML page.")]
+Set = Annotated[
+    list[str] | None, typer.Option("--set", metavar="PLUGIN.KEY=VALUE", help="An option for a plugin; repeatable.")
+]
+
+
+def settings(pairs: list[str] | None) -> dict[str, str]:
+    """`--set` flags as the `options` of the SDK's functions."""
+    options = {}
+    for pair in pairs or []:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise typer.BadParameter(f"'{pair}' is not PLUGIN.KEY=VALUE.", param_hint="--set")
+        options[key.strip()] = value.strip()
+    return options
+
+
+def show(result: Mapping[str, Any], as_json: bool, hide: tuple[str, ...] = ()) -> None:
+    """Print a command's result. `hide` names keys that are too long for a terminal."""
+    if as_json:
+        # The round trip turns infinities, which JSON lacks, into null.
+        print(json.dumps(json.loads(json.dumps(result, default=str), parse_constant=lambda _: None)))
+        return
+    shown = {key.replace("_", " "): value for key, value in result.items() if key not in hide}
+    width = max(map(len, shown))
+    for key, value in shown.items():
+        if value not in (None, "", [], {}):
+            print(f"{key:{width}}  {text(value)}")
+
+
+def text(value: Any, nested: bool = False) -> str:
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    if isinstance(value, Mapping):
+        inner = ", ".join(f"{key} {text(item, True)}" for key, item in value.items() if item not in (None, [], {}))
+    elif isinstance(value, list | tuple):
+        inner = ", ".join(text(item, True) for item in value)
+    else:
+        return str(value)
+    return f"({inner})" if nested else inner

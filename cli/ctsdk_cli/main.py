@@ -1,0 +1,35 @@
+"""The `ctsdk` command."""
+
+import signal
+import sys
+import warnings
+from typing import Any
+
+import typer
+
+import ctsdk
+
+app = typer.Typer(
+    help="Plan, simulate and reconstruct industrial CT scans, and generate chest CT from radiographs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    # Unwinding, as on Ctrl-C, removes a half-written output.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    warnings.showwarning = _print_warning
+    try:
+        with ctsdk.show_progress():
+            app()
+    except (ctsdk.CtsdkError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: out of memory. Close other programs, or use a larger --voxel-size.")

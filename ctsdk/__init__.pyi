@@ -1,0 +1,17 @@
+from . import chest as chest
+from .data.volume import Volume as Volume
+from .errors import CtsdkError as CtsdkError
+from .errors import CtsdkWarning as CtsdkWarning
+from .errors import warn as warn
+from .formats.files import load as load
+from .formats.files import save as save
+from .geometry.grid import Grid as Grid
+from .hooks import hookimpl as hookimpl
+from .interfaces.plugin import Options as Options
+from .interfaces.plugin import Plugin as Plugin
+from .memory import require_memory as require_memory
+from .progress import show_progress as show_progress
+from .progress import track as track
+from .registry import create_plugin as create_plugin
+from .registry import plugins as plugins
+from .storage.outputs import default_output as default_output

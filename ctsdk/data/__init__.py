@@ -1,0 +1,1 @@
+"""What flows between the steps: parts, plans, scans and volumes."""

@@ -1,0 +1,59 @@
+"""How the SDK tells users about bad input."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from pydantic import ValidationError
+
+
+class CtsdkError(ValueError):
+    """Bad input. The message names the file or flag, the cause and the fix."""
+
+
+class CtsdkWarning(UserWarning):
+    """The result is right, but may not be what the user hoped for."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, CtsdkWarning, stacklevel=2)
+
+
+def suggest(word: str, known: "Iterable[str]") -> str:
+    """' Did you mean ...?', or nothing when no known word is close."""
+    by_lower = {name.lower(): name for name in known}
+    close = get_close_matches(word.lower(), by_lower, n=1)
+    return f" Did you mean '{by_lower[close[0]]}'?" if close else ""
+
+
+def explain(error: "ValidationError") -> str:
+    """Pydantic's findings in one line."""
+    problems = []
+    for problem in error.errors():
+        where = ".".join(str(step) for step in problem["loc"])
+        what = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
+        what = what.removeprefix("Value error, ")
+        problems.append(f"{where}: {what}" if where else what)
+    return "; ".join(problems)
+
+
+@contextmanager
+def reading(path: str | Path, what: str) -> Iterator[None]:
+    """Turn whatever a library raises on a bad file into a message about that file."""
+    if not Path(path).exists():
+        raise CtsdkError(f"{path} does not exist. Check the path.")
+    try:
+        yield
+    except (CtsdkError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise CtsdkError(
+            f"{path} is damaged or is not {what} ({cause}). Copy or make it again."
+        ) from error

@@ -1,0 +1,1 @@
+"""Grids, views and regions, in one right-handed world in mm."""

@@ -1,0 +1,1 @@
+"""Turning shapes into parts."""

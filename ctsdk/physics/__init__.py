@@ -1,0 +1,1 @@
+"""X-ray physics: materials, spectra, scanners and noise."""

@@ -1,0 +1,1 @@
+"""What selectors work from."""

@@ -1,0 +1,54 @@
+"""Volumes as OME-Zarr 0.5."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from ctsdk.data.volume import Volume
+from ctsdk.errors import CtsdkError
+from ctsdk.geometry.grid import Grid
+from ctsdk.storage.store import Store, create_store, write_array
+
+CHUNKS = (128, 128, 128)
+MM_PER_UNIT = {"nanometer": 1e-6, "micrometer": 1e-3, "millimeter": 1.0, "centimeter": 10.0, "meter": 1e3}
+
+
+def write_image(group: zarr.Group, data: np.ndarray, grid: Grid) -> None:
+    """Make `group` an image that OME-Zarr viewers open."""
+    write_array(group, "0", data, ("z", "y", "x"), CHUNKS)
+    placement = [
+        {"type": "scale", "scale": list(grid.voxel_size)},
+        {"type": "translation", "translation": grid.origin[::-1].tolist()},
+    ]
+    image = {
+        "axes": [{"name": name, "type": "space", "unit": "millimeter"} for name in "zyx"],
+        "datasets": [{"path": "0", "coordinateTransformations": placement}],
+    }
+    group.attrs["ome"] = {"version": "0.5", "multiscales": [image]}  # type: ignore[list-item]
+
+
+def write_volume(path: Path, volume: Volume) -> None:
+    description = {key: getattr(volume, key) for key in ("unit", "placed", "notice", "metadata")}
+    group = create_store(path, "volume", volume.made_by, grid=volume.grid.describe(), **description)
+    write_image(group, volume.data, volume.grid)
+
+
+def read_volume(store: Store) -> Volume:
+    if store.header:
+        description = {key: store.header[key] for key in ("unit", "placed", "notice", "metadata", "made_by")}
+        return Volume(store.read("0"), Grid(**store.header["grid"]), **description)
+    attributes: dict[str, Any] = store.group.attrs.asdict()
+    image = attributes["ome"]["multiscales"][0]
+    level, axes = image["datasets"][0], image["axes"]
+    data = store.read(level["path"])
+    if [axis["name"].lower() for axis in axes[-3:]] != list("zyx") or data.size != np.prod(data.shape[-3:]):
+        raise CtsdkError(f"{store.path} must hold one volume with the axes z, y, x.")
+    scale, origin = np.ones(3), np.zeros(3)
+    for step in level["coordinateTransformations"] + image.get("coordinateTransformations", []):
+        factor = np.array(step.get("scale", [1] * 3)[-3:])
+        scale, origin = scale * factor, origin * factor + step.get("translation", [0] * 3)[-3:]
+    mm = np.array([MM_PER_UNIT[axis.get("unit", "millimeter")] for axis in axes[-3:]])
+    grid = Grid.from_origin(data.shape[-3:], scale * mm, (origin * mm)[::-1])
+    return Volume(data.reshape(grid.shape), grid, None, placed=all("unit" in axis for axis in axes[-3:]))
