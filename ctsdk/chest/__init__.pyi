@@ -1,0 +1,15 @@
+from .anatomy import body_mask as body_mask
+from .anatomy import lung_mask as lung_mask
+from .constants import AIR as AIR
+from .constants import HU_RANGE as HU_RANGE
+from .constants import MARGIN as MARGIN
+from .constants import SIZE as SIZE
+from .constants import VOXEL_SIZE as VOXEL_SIZE
+from .cube import to_cube as to_cube
+from .dataset import Case as Case
+from .dataset import Dataset as Dataset
+from .projection import radiograph as radiograph
+from .projection import ray_sums as ray_sums
+from .scores import dice as dice
+from .scores import psnr as psnr
+from .scores import score as score

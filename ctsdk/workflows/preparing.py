@@ -1,0 +1,125 @@
+"""From a folder of CT scans to a dataset."""
+
+import shutil
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from ctsdk.chest.constants import MARGIN, VOXEL_SIZE
+from ctsdk.chest.cube import shows_lungs, to_cube
+from ctsdk.chest.dataset import SPLITS
+from ctsdk.chest.identity import is_among, scan_id
+from ctsdk.chest.sources import Source, find_sources
+from ctsdk.chest.splits import TABLE, listed_split, random_split
+from ctsdk.errors import CtsdkError, warn
+from ctsdk.progress import track
+from ctsdk.storage.outputs import PathLike, check_output, default_output, staged
+from ctsdk.storage.provenance import provenance
+from ctsdk.storage.store import create_store, write_array
+
+
+def prepare(
+    folder: PathLike, output: PathLike | None = None, *, seed: int = 0, force: bool = False
+) -> dict[str, Any]:
+    """Turn the DICOM series and NIfTI files under `folder` into a dataset of 320 mm cubes, split by patient.
+
+    One scan is in memory at a time, and a run that was stopped goes on where it was when started again.
+    The dataset holds no identifier or path. Only the returned summary says which scan became which case,
+    and which were skipped and why.
+    """
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise CtsdkError(
+            f"{folder} is no folder. Give the folder that holds the DICOM series or NIfTI files."
+        )
+    output = Path(output or default_output(folder, "dataset"))
+    check_output(output, force, [folder], [".zarr"])
+    sources, unreadable = find_sources(folder)
+    sources, listed = listed_split(folder, sources)
+    skipped = [{"source": str(path), "reason": f"{path} is damaged or is not DICOM."} for path in unreadable]
+    unfinished = output.resolve().with_name(f".{output.name}.unfinished")
+    done: list[tuple[Source, Path]] = []
+    resumed = 0
+    for source in track(sources, "Preparing"):
+        try:
+            if listed is not None and source.patient not in listed:
+                raise CtsdkError(f"{source.path} has no row in {TABLE}. Add one with its split.")
+            kept = unfinished / source.key()
+            if any(kept == other for _, other in done):
+                raise CtsdkError(f"{source.path} is a link to a scan that is in the dataset already.")
+            cube = None if (kept / "hu").exists() else _cube(source)
+        except (CtsdkError, OSError) as error:
+            skipped.append({"source": str(source.path), "reason": str(error)})
+            continue
+        if cube is None:
+            resumed += 1
+        else:
+            _keep(cube, kept)
+        done.append((source, kept))
+    if not done:
+        reasons = [entry["reason"] for entry in skipped[:5]]
+        raise CtsdkError(" ".join([f"{folder} holds no usable chest CT as DICOM or NIfTI.", *reasons]))
+
+    ids = [str(zarr.open_group(kept, mode="r").attrs["id"]) for _, kept in done]
+    cases = _cases([source for source, _ in done], ids, listed, seed)
+    with staged(output, force) as draft:
+        made_by = provenance("prepare", seed, split="random" if listed is None else "listed")
+        create_store(draft, "dataset", made_by, voxel_size=VOXEL_SIZE, margin=MARGIN, cases=cases)
+        for case, (_, kept) in zip(cases, done, strict=True):
+            (kept / "hu").rename(draft / case["name"])
+            shutil.rmtree(kept)
+    shutil.rmtree(unfinished)
+    counts = Counter(case["split"] for case in cases)
+    return {
+        "output": str(output),
+        "cases": len(cases),
+        "patients": len({case["patient"] for case in cases}),
+        "splits": {split: counts[split] for split in SPLITS},
+        "resumed": resumed,
+        "sources": {case["name"]: str(source.path) for case, (source, _) in zip(cases, done, strict=True)},
+        "skipped": skipped,
+    }
+
+
+def _scored(cube: np.ndarray) -> np.ndarray:
+    return cube[MARGIN:-MARGIN, MARGIN:-MARGIN, MARGIN:-MARGIN]
+
+
+def _cube(source: Source) -> np.ndarray:
+    cube = to_cube(source.read(), MARGIN, str(source.path))
+    if not shows_lungs(_scored(cube)):
+        raise CtsdkError(f"{source.path} shows no lungs, or only their edge.")
+    return cube.round().astype(np.int16)
+
+
+def _keep(cube: np.ndarray, path: Path) -> None:
+    with staged(path, force=True) as draft:
+        group = zarr.create_group(draft, attributes={"id": scan_id(_scored(cube))})
+        write_array(group, "hu", cube, ("z", "y", "x"))
+
+
+def _cases(
+    sources: list[Source], ids: list[str], listed: dict[str, str] | None, seed: int
+) -> list[dict[str, Any]]:
+    """Number the cases and patients. Copies of one scan count as one patient, whatever they are called."""
+    owners = [source.patient for source in sources]
+    for later, source in enumerate(sources):
+        for earlier in (index for index in range(later) if is_among(ids[later], [ids[index]])):
+            old, new = owners[later], owners[earlier]
+            if listed is None or listed[old] == listed[new]:
+                owners = [new if owner == old else owner for owner in owners]
+            else:
+                warn(
+                    f"{source.path} looks like a copy of {sources[earlier].path}, which is in another split."
+                )
+    numbers = {owner: number for number, owner in enumerate(dict.fromkeys(owners), 1)}
+    splits = (
+        {n: listed[o] for o, n in numbers.items()} if listed else random_split(list(numbers.values()), seed)
+    )
+    return [
+        {"name": f"case-{index:04}", "id": id_, "patient": numbers[owner], "split": splits[numbers[owner]]}
+        for index, (id_, owner) in enumerate(zip(ids, owners, strict=True), 1)
+    ]
