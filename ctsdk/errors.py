@@ -54,6 +54,4 @@ def reading(path: str | Path, what: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = str(error).partition("\n")[0] or type(error).__name__
-        raise CtsdkError(
-            f"{path} is damaged or is not {what} ({cause}). Copy or make it again."
-        ) from error
+        raise CtsdkError(f"{path} is damaged or is not {what} ({cause}). Copy or make it again.") from error

@@ -13,6 +13,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on std
 Seed = Annotated[int, typer.Option(min=0, help="The same inputs and seed give the same result.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps. Default: the fastest that works.")]
 Report = Annotated[Path | None, typer.Option(help="Also write a self-contained HTML page.")]
+Roi = Annotated[list[str] | None, typer.Option(metavar="X,Y,Z,RADIUS", help="A region, in mm; repeatable.")]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="PLUGIN.KEY=VALUE", help="An option for a plugin; repeatable.")
 ]

@@ -8,6 +8,7 @@ from typing import Any
 import typer
 
 import ctsdk
+from ctsdk_cli import general, industrial
 
 app = typer.Typer(
     help="Plan, simulate and reconstruct industrial CT scans, and generate chest CT from radiographs.",
@@ -16,6 +17,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+app.add_typer(industrial.app)
+app.add_typer(general.app)
 
 
 def _print_warning(message: Any, *_: Any, **__: Any) -> None:

@@ -1,6 +1,6 @@
 """Values on a grid."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,23 @@ class Volume:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.data, dtype=dtype, copy=copy)
+
+    def resampled(self, grid: Grid) -> "Volume":
+        """On another grid: averaged where that is coarser, interpolated, and air beyond this one."""
+        if grid.matches(self.grid):
+            return self
+        if (grid.bounds[0] >= self.grid.bounds[1]).any() or (grid.bounds[1] <= self.grid.bounds[0]).any():
+            boxes = " and ".join(str(box.bounds.round(2).tolist()) for box in (grid, self.grid))
+            raise CtsdkError(f"The volumes do not overlap: they span {boxes} mm.")
+        air = -1024 if self.unit == "HU" else 0
+        data = self.data.astype(np.float32) - air
+        for axis, (size, count) in enumerate(zip(grid.voxel_size, grid.shape, strict=True)):
+            # The mean over a window of one voxel of the coarser grid, which on the finer is linear interpolation.
+            width = max(size / self.grid.voxel_size[axis], 1)
+            centers = self.grid.index(grid.origin)[axis] + np.arange(count) * size / self.grid.voxel_size[axis]
+            overlap = ((width + 1) / 2 - np.abs(centers[:, None] - np.arange(data.shape[axis]))).clip(0, 1) / width
+            data = np.moveaxis(np.tensordot(overlap.astype(np.float32), data, (1, axis)), 0, axis)
+        return replace(self, data=data + air, grid=grid)
 
     def summary(self) -> dict[str, Any]:
         notice = {"notice": self.notice} if self.notice else {}

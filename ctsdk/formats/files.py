@@ -1,12 +1,14 @@
 """Loading and saving, with the format picked by the file's extension."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeVar
 
 from ctsdk.errors import CtsdkError, reading
 from ctsdk.storage.outputs import PathLike, check_output, staged, suffix
+
+T = TypeVar("T")
 
 # Functions are given by name, so that a command imports only the libraries of the formats that it meets.
 NIFTI = ("formats.nifti:read_nifti", "formats.nifti:write_nifti")
@@ -69,3 +71,15 @@ def save(value: Any, path: PathLike, force: bool = False) -> Path:
     with staged(path, force) as draft:
         _function(formats[suffix(path)][1])(draft, value)
     return Path(path)
+
+
+def check_format(path: PathLike | None, kind: str, force: bool, inputs: Iterable[object] = ()) -> None:
+    """Refuse an output for a result of `kind` before the work starts."""
+    check_output(path, force, inputs, FORMATS[kind])
+
+
+def saved(value: T, path: PathLike | None, force: bool) -> T:
+    """`value`, after saving it if there is a `path`."""
+    if path is not None:
+        save(value, path, force)
+    return value

@@ -1,0 +1,94 @@
+"""A part: materials on a grid, in the coordinates of its CAD file."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ctsdk.data.volume import Volume
+from ctsdk.errors import CtsdkError
+from ctsdk.geometry.ball import Ball
+from ctsdk.geometry.grid import Grid
+from ctsdk.physics.materials import Material
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """`fractions` is (material, z, y, x): how much of each voxel of the sound part each material fills.
+
+    `defects` are pores, kept apart from it. `regions` are where to look by default.
+    """
+
+    fractions: np.ndarray = field(repr=False)
+    grid: Grid
+    materials: tuple[Material, ...]
+    defects: tuple[Ball, ...] = ()
+    regions: tuple[Ball, ...] = ()
+    made_by: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.fractions.shape != (needed := (len(self.materials), *self.grid.shape)):
+            raise CtsdkError(f"A part's fractions must have the shape {needed}, not {self.fractions.shape}.")
+
+    @property
+    def volumes(self) -> np.ndarray:
+        """Of each material, in mm³."""
+        return self.fractions.sum(axis=(1, 2, 3), dtype=float) * np.prod(self.grid.voxel_size)
+
+    @cached_property
+    def outline(self) -> np.ndarray:
+        """(n, 3) points: the corners of the convex hull of the voxel centres that hold material."""
+        from scipy.spatial import ConvexHull
+
+        filled = (self.fractions > 0.01).any(axis=0)
+        z, y = np.nonzero(filled.any(axis=2))
+        if not len(z):
+            raise CtsdkError("The part holds no material. Import it with a smaller --voxel-size.")
+        ends = filled.argmax(axis=2)[z, y], filled.shape[2] - 1 - filled[..., ::-1].argmax(axis=2)[z, y]
+        points = self.grid.point(np.concatenate([np.column_stack([z, y, x]) for x in ends]))
+        solid = np.linalg.matrix_rank(points - points[0]) == 3
+        return points[ConvexHull(points).vertices] if solid else points
+
+    @property
+    def enclosure(self) -> Ball:
+        """A ball about the centre of the bounding box that holds the whole part."""
+        reach = np.linalg.norm(self.outline - self.grid.center, axis=1).max()
+        return Ball(*self.grid.center, float(reach + max(self.grid.voxel_size)))
+
+    def contents(self, ball: Ball, flag: str = "--roi") -> np.ndarray:
+        """The mm³ of each material inside `ball`. A ball that holds none is refused."""
+        window, covered = ball.coverage(self.grid)
+        amounts = np.array([np.sum(fraction[window] * covered, dtype=float) for fraction in self.fractions])
+        if not amounts.sum() > 0:
+            box = zip("xyz", self.outline.min(axis=0), self.outline.max(axis=0), strict=True)
+            spans = ", ".join(f"{axis} {low:.4g} to {high:.4g}" for axis, low, high in box)
+            raise CtsdkError(f"{flag} {ball} lies outside the part's material. The part spans {spans} mm.")
+        return amounts * np.prod(self.grid.voxel_size)
+
+    def sound(self) -> "Part":
+        return replace(self, defects=()) if self.defects else self
+
+    def flawed(self) -> np.ndarray:
+        """`fractions` with the defects cut out."""
+        fractions = self.fractions.copy() if self.defects else self.fractions
+        for defect in dict.fromkeys(self.defects):
+            window, covered = defect.coverage(self.grid)
+            fractions[:, *window] *= 1 - covered
+        return fractions
+
+    def attenuation(self, energy: float = 100.0) -> Volume:
+        """The part with its defects, in 1/mm at `energy` keV."""
+        values = np.array([material.attenuation(energy) for material in self.materials], np.float32)
+        data = np.einsum("m,m...->...", values, self.flawed())
+        return Volume(data, self.grid, metadata={"effective_energy": energy}, made_by=self.made_by)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "kind": "part",
+            **self.grid.describe(),
+            "materials": [str(material) for material in self.materials],
+            "volume_mm3": float(self.volumes.sum()),
+            "defects": [list(ball) for ball in self.defects],
+            "regions": [list(ball) for ball in self.regions],
+        }

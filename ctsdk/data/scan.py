@@ -1,0 +1,67 @@
+"""A scan: line integrals with their views."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ctsdk.errors import CtsdkError
+from ctsdk.geometry.ball import Ball
+from ctsdk.geometry.grid import Grid
+from ctsdk.geometry.trajectory import Trajectory
+from ctsdk.physics.scanner import Scanner
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """`projections` is (view, row, col). For a stored scan it stays on disk until it is indexed.
+
+    `views` are in the rig's frame, and `part_pose` takes CAD to rig coordinates. `grid` and `regions` are
+    those of the part, if it is known. `effective_energy` is the keV at which it attenuates as in this scan.
+    """
+
+    projections: Any = field(repr=False)
+    views: Trajectory
+    scanner: Scanner | None = None
+    part_pose: np.ndarray = field(default_factory=lambda: np.eye(4), repr=False)
+    grid: Grid | None = None
+    regions: tuple[Ball, ...] = ()
+    effective_energy: float | None = None
+    made_by: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        if tuple(self.projections.shape) != self.views.shape:
+            raise CtsdkError(
+                f"The projections have shape {self.projections.shape}, but the views need {self.views.shape}."
+            )
+
+    def __len__(self) -> int:
+        return len(self.views)
+
+    @property
+    def part_views(self) -> Trajectory:
+        """The views in the part's coordinates, in which it is reconstructed."""
+        return self.views.transformed(np.linalg.inv(self.part_pose))
+
+    def read(self, view: int) -> tuple[np.ndarray, np.ndarray]:
+        """One view's line integrals, and ray weights: one over their variances, and 0 where a pixel is dead.
+
+        Without a scanner the noise is unknown, and every ray weighs as one through air in the default scanner.
+        """
+        values = np.asarray(self.projections[view], dtype=np.float32)
+        alive = np.isfinite(values)
+        values = np.where(alive, values, np.float32(0))
+        if self.scanner is None:
+            return values, alive * np.float32(Scanner().photons)
+        return values, alive * self.scanner.weights(values)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "kind": "scan",
+            "views": len(self),
+            "detector_shape": list(self.views.detector_shape),
+            "grid": self.grid and self.grid.describe(),
+            "regions": [list(ball) for ball in self.regions],
+            "effective_energy": self.effective_energy,
+            "scanner": self.scanner and self.scanner.summary(),
+        }

@@ -1,0 +1,81 @@
+"""Balls: regions of interest and pores."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ctsdk.errors import CtsdkError
+from ctsdk.geometry.grid import Grid
+
+
+@dataclass(frozen=True)
+class Ball:
+    """X, Y, Z and RADIUS, in mm. Wherever one is taken, four numbers or "x,y,z,radius" do as well."""
+
+    x: float
+    y: float
+    z: float
+    radius: float
+
+    def __iter__(self) -> Any:
+        return iter((self.x, self.y, self.z, self.radius))
+
+    def __str__(self) -> str:
+        return ",".join(f"{number:g}" for number in self)
+
+    @property
+    def center(self) -> np.ndarray:
+        return np.array([self.x, self.y, self.z])
+
+    @property
+    def bounds(self) -> np.ndarray:
+        return self.center + np.array([[-self.radius], [self.radius]])
+
+    def distances(self, grid: Grid) -> np.ndarray:
+        """From the surface to each voxel's centre; negative inside."""
+        x, y, z = (
+            (axis - middle).astype(np.float32) for axis, middle in zip(grid.coordinates(), self.center, strict=True)
+        )
+        return np.sqrt(x**2 + y**2 + z**2) - self.radius
+
+    def coverage(self, grid: Grid) -> tuple[tuple[slice, ...], np.ndarray]:
+        """A window of `grid`, and the fraction of each of its voxels that the ball fills."""
+        window = grid.window(self.bounds)
+        if any(part.start >= part.stop for part in window):
+            return window, np.zeros([part.stop - part.start for part in window], np.float32)
+        near = grid[window]
+        split = np.ceil(np.minimum(10 * np.array(near.voxel_size) / self.radius, 64)).astype(int)
+        fine = Grid(near.shape * split, near.voxel_size / split, near.center)
+        filled = np.clip(0.5 - self.distances(fine) / np.mean(fine.voxel_size, dtype=np.float32), 0, 1)
+        return window, filled.reshape(np.column_stack([near.shape, split]).ravel()).mean(axis=(1, 3, 5))
+
+
+def numbers(value: Any, names: str, flag: str) -> list[float]:
+    """The finite numbers `names` ("X,Y,Z"), from a sequence or from text such as "1, 2, 3" or "1,5; 2; 3"."""
+    parts = value
+    if isinstance(value, str):
+        text = value.strip(" ()[]")
+        parts = text.replace(",", ".").split(";") if ";" in text else text.split("," if "," in text else None)
+    try:
+        found = [float(part) for part in parts]
+    except (TypeError, ValueError):
+        found = []
+    if len(found) != len(names.split(",")) or not np.isfinite(found).all():
+        raise CtsdkError(f"{flag} takes the numbers {names}, not '{value}'.")
+    return found
+
+
+def balls(value: Any, flag: str) -> tuple[Ball, ...]:
+    """None, one ball or several, in any of the accepted forms."""
+    if value is None:
+        return ()
+    items = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    if items and not isinstance(items[0], Iterable):
+        items = [items]
+    found = tuple(Ball(*numbers(item, "X,Y,Z,RADIUS", flag)) for item in items)
+    for ball in found:
+        if not 0 < ball.radius <= 1e5:
+            raise CtsdkError(f"{flag} {ball}: the radius must be above 0 and at most 100,000 mm.")
+    return found

@@ -1,0 +1,151 @@
+"""Views, each four vectors: source, detector centre, and the steps to the next column (u) and row (v)."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ctsdk.errors import CtsdkError
+from ctsdk.geometry.grid import Grid
+from ctsdk.geometry.sphere import perpendiculars, unit
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """Pixel (r, c) lies at `detector + (c - (cols-1)/2) u + (r - (rows-1)/2) v`. Indexing picks views."""
+
+    vectors: np.ndarray = field(repr=False)  # (views, 12)
+    detector_shape: tuple[int, int]  # rows, columns
+
+    @classmethod
+    def from_vectors(cls, rows: ArrayLike, detector_shape: tuple[int, int]) -> "Trajectory":
+        """Each of `rows` is source, detector centre, u and v as x, y, z in mm, as in ASTRA's `cone_vec`."""
+        vectors = np.array(rows, dtype=float, ndmin=2)
+        if vectors.ndim != 2 or vectors.shape[1] != 12 or not len(vectors):
+            raise CtsdkError(f"Views need the shape (n, 12): source, detector, u, v. These have {vectors.shape}.")
+        if np.shape(detector_shape) != (2,) or any(not count >= 1 or count % 1 for count in detector_shape):
+            raise CtsdkError(f"A detector's shape is (rows, columns), each from 1 up, not {detector_shape!r}.")
+        vectors.flags.writeable = False
+        views = cls(vectors, (int(detector_shape[0]), int(detector_shape[1])))
+        for view in np.flatnonzero(~np.isfinite(vectors).all(axis=1))[:1]:
+            raise CtsdkError(f"View {view} (counted from 0) holds a number that is not finite.")
+        frames = views.frames
+        flat = np.abs(np.linalg.det(frames)) <= 1e-6 * np.linalg.norm(frames, axis=1).prod(axis=1)
+        for view in np.flatnonzero(flat)[:1]:
+            raise CtsdkError(
+                f"View {view} (counted from 0) is impossible: u and v must span a plane that does not hold the "
+                "source. Check the order of the columns: source, detector, u, v."
+            )
+        return views
+
+    @classmethod
+    def facing(
+        cls,
+        directions: ArrayLike,
+        *,
+        source_distance: float,
+        detector_distance: float,
+        pixel_size: float,
+        detector_shape: tuple[int, int],
+        center: ArrayLike = (0, 0, 0),
+        up: ArrayLike = (0, 0, 1),
+    ) -> "Trajectory":
+        """Sources in `directions` from `center`, each facing a detector `detector_distance` from itself."""
+        outward = unit(np.atleast_2d(directions))
+        across, upward = perpendiculars(outward, up)
+        source = np.asarray(center) + source_distance * outward
+        rows = np.hstack([source, source - detector_distance * outward, pixel_size * across, pixel_size * upward])
+        return cls.from_vectors(rows, detector_shape)
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def __getitem__(self, index: Any) -> "Trajectory":
+        return Trajectory(np.atleast_2d(self.vectors[index]), self.detector_shape)
+
+    @property
+    def source(self) -> np.ndarray:
+        return self.vectors[:, 0:3]
+
+    @property
+    def detector(self) -> np.ndarray:
+        return self.vectors[:, 3:6]
+
+    @property
+    def u(self) -> np.ndarray:
+        return self.vectors[:, 6:9]
+
+    @property
+    def v(self) -> np.ndarray:
+        return self.vectors[:, 9:12]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The shape of the projections."""
+        return (len(self), *self.detector_shape)
+
+    @property
+    def frames(self) -> np.ndarray:
+        """(views, 3, 3) matrices that take (row, column, 1) to the ray from the source to that pixel."""
+        rows, cols = self.detector_shape
+        first = self.detector - (rows - 1) / 2 * self.v - (cols - 1) / 2 * self.u
+        return np.stack([self.v, self.u, first - self.source], axis=2)
+
+    def project(self, points: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Where points land, as (views, points, 2) rows and columns, and their (views, points) depths.
+
+        The depth is 0 at the source and 1 at the detector; it is one over the magnification.
+        """
+        rays = np.atleast_2d(points)[None] - self.source[:, None]
+        scaled = rays @ np.linalg.inv(self.frames).transpose(0, 2, 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return scaled[..., :2] / scaled[..., 2:], scaled[..., 2]
+
+    def sees(self, points: ArrayLike) -> np.ndarray:
+        """For each view, whether all of `points` lie in front of the source and land on the detector."""
+        pixels, depth = self.project(points)
+        inside = (pixels >= -0.5) & (pixels <= np.array(self.detector_shape) - 0.5)
+        return inside.all(axis=(1, 2)) & (depth > 0).all(axis=1)
+
+    def directions(self, point: ArrayLike) -> np.ndarray:
+        """Unit vectors from `point` to the sources."""
+        return unit(self.source - np.asarray(point))
+
+    def pixel_size_at(self, point: ArrayLike) -> np.ndarray:
+        """(views, 2): the steps between rows and between columns, scaled back to `point`."""
+        steps = np.linalg.norm(self.frames[:, :, :2], axis=1)
+        return steps * np.abs(self.project(point)[1])
+
+    def transformed(self, pose: np.ndarray) -> "Trajectory":
+        """The views in another frame, given the 4 x 4 matrix to it."""
+        moved = self.vectors.reshape(-1, 4, 3) @ pose[:3, :3].T
+        moved[:, :2] += pose[:3, 3]
+        return Trajectory(moved.reshape(-1, 12), self.detector_shape)
+
+    def subdivided(self, factor: int) -> "Trajectory":
+        """The same detectors with each pixel split into `factor` x `factor`."""
+        rows, cols = self.detector_shape
+        return Trajectory(self.vectors / np.repeat([1, factor], 6), (rows * factor, cols * factor))
+
+    def aimed_at(self, point: ArrayLike, width: float, pixels: int) -> "Trajectory":
+        """The same sources, each with a square detector through `point`, across its ray and `width` mm wide."""
+        outward = self.directions(point)
+        across = unit(np.cross(self.v, outward))
+        steps = np.hstack([across, np.cross(outward, across)]) * width / pixels
+        return Trajectory(np.hstack([self.source, np.broadcast_to(point, outward.shape), steps]), (pixels, pixels))
+
+    def field_of_view(self, voxel_size: float | None = None) -> Grid:
+        """A grid around the origin, over what the views see. Its voxels default to the pixels there."""
+        origin = np.zeros(3)
+        pixels, depth = self.project(origin)
+        if not (depth > 0).all():
+            raise CtsdkError("The origin lies behind a source. Give the grid: --center, --shape, --voxel-size.")
+        reach = np.abs(pixels[:, 0] - (np.array(self.detector_shape) - 1) / 2) + np.array(self.detector_shape) / 2
+        # Half of each detector, scaled back to the origin: (views, xyz, row or column).
+        halves = self.frames[:, :, :2] * (reach * depth)[:, None]
+        half = np.abs(halves).max(axis=(0, 2))
+        # A short arc never shows its width along every axis, but each ray passes through the part.
+        along = np.abs(self.directions(origin)).max(axis=0) * np.linalg.norm(halves, axis=1).max()
+        half = np.maximum(half, along)
+        return Grid.around([-half, half], voxel_size or float(np.median(self.pixel_size_at(origin).min(axis=1))))

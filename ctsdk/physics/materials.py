@@ -1,0 +1,117 @@
+"""What parts and filters are made of."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ctsdk.errors import CtsdkError, suggest
+
+MAX_ENERGY = 800  # keV, where xraydb's tables end
+# What engineers ask for and xraydb does not name.
+ALLOYS = {
+    "aluminium": ("Al", 2.7),
+    "steel": ("Fe", 7.85),
+    "stainless steel": ("Fe0.71Cr0.2Ni0.09", 7.9),
+    "brass": ("Cu0.64Zn0.36", 8.45),
+}
+LIGHT_ELEMENTS = set("HBCNOFPS")
+
+
+@dataclass(frozen=True)
+class Material:
+    formula: str
+    density: float  # g/cm³
+
+    @classmethod
+    def parse(cls, text: "str | Material") -> "Material":
+        """A name ("aluminium", "Al", "PEEK"), or a name or formula with a density ("Al2O3:3.95")."""
+        if isinstance(text, Material):
+            return text
+        name, colon, density = (part.strip() for part in text.partition(":"))
+        known = _known()
+        named = known.get(re.sub(r"[\s_]+", " ", name.lower()))
+        if not colon:
+            if named is None:
+                raise CtsdkError(
+                    f"The material '{text}' is unknown.{suggest(name, known)} Give a name such as Al, steel or "
+                    "PEEK, or a formula with its density in g/cm3, such as Al2O3:3.95."
+                )
+            return cls(*named)
+        if not re.fullmatch(r"\d*[.,]?\d+", density) or not 0 < float(density.replace(",", ".")) < 30:
+            raise CtsdkError(f"Material '{text}': the density must be a number of g/cm3, between 0 and 30.")
+        return cls(_formula(name, named and named[0]), float(density.replace(",", ".")))
+
+    def __str__(self) -> str:
+        return f"{self.formula}:{self.density:g}"
+
+    def attenuation(self, energies: ArrayLike) -> np.ndarray:
+        """In 1/mm, at energies in keV."""
+        import xraydb
+
+        # Not `material_mu`, which would look the formula CO up as cobalt.
+        masses = {
+            symbol: count * xraydb.atomic_mass(symbol) for symbol, count in xraydb.chemparse(self.formula).items()
+        }
+        in_ev = np.atleast_1d(energies) * 1e3
+        per_gram = sum(mass * xraydb.mu_elam(symbol, in_ev) for symbol, mass in masses.items()) / sum(masses.values())
+        return np.reshape(per_gram * self.density / 10, np.shape(energies))
+
+
+def _elements() -> dict[str, int]:
+    import xraydb
+
+    return {xraydb.atomic_symbol(number): number for number in range(1, 93)}
+
+
+def _known() -> dict[str, tuple[str, float]]:
+    """Formula and density by lower-case name, symbol, or formula if only one material has it."""
+    import xraydb
+
+    named = {name: (material.formula, material.density) for name, material in xraydb.get_materials().items()}
+    known = {}
+    for symbol in _elements():
+        element = named.get(xraydb.atomic_name(symbol), (symbol, xraydb.atomic_density(symbol)))
+        known[symbol.lower()] = known[xraydb.atomic_name(symbol)] = (symbol, element[1])
+    for material in named.values():
+        if all(other == material for other in named.values() if other[0] == material[0]):
+            known.setdefault(material[0].lower(), material)
+    return known | named | ALLOYS
+
+
+def _readings(text: str, symbols: dict[str, str]) -> Iterator[str]:
+    """Each way to spell lower-case `text` with element symbols."""
+    if not text:
+        yield ""
+    elif not text[0].isalpha():
+        yield from (text[0] + rest for rest in _readings(text[1:], symbols))
+    else:
+        for head in dict.fromkeys((text[:1], text[:2])):
+            if head in symbols:
+                yield from (symbols[head] + rest for rest in _readings(text[len(head) :], symbols))
+
+
+def _formula(name: str, known: str | None) -> str:
+    """`name` in proper letter case. `known` is the formula of the material that has this name, if any."""
+    import xraydb
+
+    if known and known.lower() != name.lower():
+        return known
+    symbols = {symbol.lower(): symbol for symbol in _elements()}
+    readings = list(islice(_readings(name.lower(), symbols), 4096)) if 0 < len(name) <= 60 else []
+    readings = [reading for reading in readings if xraydb.validate_formula(reading)]
+    if name in readings and name != name.upper():
+        return name
+    common = {material.formula for material in xraydb.get_materials().values()} | {known}
+    likely = [r for r in readings if r in common or set(filter(str.isalpha, r)) <= LIGHT_ELEMENTS] or readings
+    if len(likely) > 1:
+        raise CtsdkError(
+            f"The formula '{name}' can mean {' or '.join(likely[:3])}. Write it in mixed letter case; "
+            "a formula of capitals alone needs a count after each element, such as C1O1."
+        )
+    if not likely:
+        raise CtsdkError(f"The material '{name}' is neither a known name nor a chemical formula such as Al2O3.")
+    return likely[0]

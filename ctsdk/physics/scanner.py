@@ -1,0 +1,153 @@
+"""A scanner: its distances, detector, tube and noise."""
+
+import math
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from ctsdk.errors import CtsdkError, explain, reading, suggest
+from ctsdk.formats.tables import read_numbers
+from ctsdk.geometry.trajectory import Trajectory
+from ctsdk.physics.spectrum import Spectrum
+from ctsdk.storage.outputs import PathLike
+
+PRESETS: dict[str, dict[str, Any]] = {"paper": {"pixel_size": 0.4}}
+
+Length = Annotated[float, Field(gt=0, le=1e6)]
+Count = Annotated[int, Field(ge=1, le=16384)]
+
+
+class Scanner(BaseModel):
+    """Lengths are in mm. A `pixel_size` or `isocenter` of None is fitted to the part."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    source_to_isocenter: Length = 3000
+    source_to_detector: Length = 4000
+    isocenter: tuple[float, float, float] | None = None  # in the rig's frame
+    detector_shape: tuple[Count, Count] = (375, 375)  # rows, columns
+    pixel_size: Length | None = None
+    allow_overflow: bool = False  # whether the part may be larger than the detector shows
+    photons: float = Field(50_000, ge=1, le=1e12)  # per pixel, in air
+    electronic_noise: float = Field(3, ge=0)  # its standard deviation, in photons
+    voltage: float | None = Field(225, ge=10, le=500)  # kV; this and the filters matter only without a spectrum
+    filters: dict[str, Annotated[float, Field(ge=0)]] = {"Cu": 0.5}
+    spectrum: tuple[tuple[float, float], ...] | None = Field(None, repr=False)  # keV and photons, behind the filters
+
+    @field_validator(
+        "source_to_isocenter",
+        "source_to_detector",
+        "pixel_size",
+        "photons",
+        "electronic_noise",
+        "voltage",
+        mode="before",
+    )
+    @classmethod
+    def _no_truth_values(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            raise ValueError("must be a number")
+        return value
+
+    @model_validator(mode="after")
+    def _detector_behind_part(self) -> Self:
+        if self.source_to_detector <= self.source_to_isocenter:
+            raise ValueError(
+                f"source_to_detector ({self.source_to_detector:g}) must be larger than "
+                f"source_to_isocenter ({self.source_to_isocenter:g})"
+            )
+        return self
+
+    @classmethod
+    def load(cls, source: "PathLike | Scanner | None") -> "Scanner":
+        """A TOML file, the name of a preset, or None for the default."""
+        if source is None or isinstance(source, Scanner):
+            return source or cls()
+        if str(source).lower() in PRESETS:
+            return cls(**PRESETS[str(source).lower()])
+        path = Path(source)
+        with reading(path, "a scanner file in TOML"):
+            text = path.read_text(encoding="utf-8-sig", errors="replace")
+        try:
+            written = tomllib.loads(text)
+            values = {key.lower().replace("-", "_").replace("centre", "center"): written[key] for key in written}
+            if not values or len(values) < len(written):
+                raise CtsdkError("a key is given twice." if values else "it sets nothing.")
+            for key in values.keys() - cls.model_fields:
+                raise CtsdkError(
+                    f"unknown key '{key}'.{suggest(key, cls.model_fields)} The keys: {', '.join(cls.model_fields)}."
+                )
+            if "spectrum" in values and values.keys() & {"voltage", "filters"}:
+                raise CtsdkError("a spectrum is the beam behind its filters, so leave out voltage and filters.")
+            if "spectrum" in values:
+                values |= {"voltage": None, "filters": {}}
+            if isinstance(values.get("spectrum"), str):
+                values["spectrum"] = read_numbers(path.parent / values["spectrum"], ("energy", "photons")).tolist()
+            return cls(**values).tabulated()
+        except tomllib.TOMLDecodeError as error:
+            raise CtsdkError(
+                f"{path} is not valid TOML: {error}. Write `key = 0.4`, with a decimal point and no unit, in UTF-8."
+            ) from None
+        except ValidationError as error:
+            raise CtsdkError(f"{path}: {explain(error)}.") from None
+        except CtsdkError as error:
+            raise CtsdkError(f"{path}: {error}") from None
+
+    @property
+    def beam_spectrum(self) -> Spectrum:
+        if self.spectrum is not None:
+            return Spectrum.from_table(np.array(self.spectrum).reshape(-1, 2))
+        if self.voltage is None:
+            raise CtsdkError("A scanner needs a voltage or a spectrum.")
+        return Spectrum.from_tube(self.voltage, self.filters)
+
+    def tabulated(self) -> "Scanner":
+        """With the filtered spectrum as a table, so that stores need no tube model to give the same beam."""
+        spectrum = self.beam_spectrum
+        table = tuple(zip(spectrum.energies, spectrum.shares, strict=True))
+        return self.model_copy(update={"spectrum": self.spectrum or table})
+
+    def views(self, directions: np.ndarray, up: Any = (0, 0, 1)) -> Trajectory:
+        """The views with their sources in `directions` from the isocentre."""
+        if self.pixel_size is None:
+            raise CtsdkError("The scanner has no pixel_size yet. Set one, or plan with a part to fit it to.")
+        return Trajectory.facing(
+            directions,
+            source_distance=self.source_to_isocenter,
+            detector_distance=self.source_to_detector,
+            pixel_size=self.pixel_size,
+            detector_shape=self.detector_shape,
+            center=self.isocenter or (0, 0, 0),
+            up=up,
+        )
+
+    def fitting_pixel_size(self, radius: float) -> float:
+        """The pitch at which a ball about the isocentre just fits the detector, with a pixel to spare a side."""
+        if radius >= self.source_to_isocenter:
+            raise CtsdkError(
+                f"The part reaches {radius:.0f} mm from the isocentre, and so would hit the source. Check --units, "
+                "--part-pose and the scanner's isocenter, or raise its source_to_isocenter."
+            )
+        half_width = self.source_to_detector * math.tan(math.asin(radius / self.source_to_isocenter))
+        pitch = 2 * half_width / max(min(self.detector_shape) - 2, 1)
+        scale = 10 ** (2 - math.floor(math.log10(pitch)))
+        return math.ceil(pitch * scale) / scale
+
+    def detect(self, transmission: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
+        """Line integrals as measured: Poisson counts plus electronic noise, or without `random` their means."""
+        counts = self.photons * transmission
+        if random is not None:
+            counts = random.poisson(counts) + self.electronic_noise * random.standard_normal(counts.shape, np.float32)
+            counts = np.maximum(counts, 0.5)  # a starved pixel stays finite
+        return np.log(self.photons / counts).astype(np.float32)
+
+    def weights(self, line_integrals: np.ndarray) -> np.ndarray:
+        """One over the variance of each line integral; without electronic noise, the counts."""
+        counts = np.float32(self.photons) * np.exp(-np.clip(line_integrals, 0, 60))
+        return counts / (1 + np.float32(self.electronic_noise**2) / counts)
+
+    def summary(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude={"spectrum"})

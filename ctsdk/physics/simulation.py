@@ -1,0 +1,79 @@
+"""Polychromatic projections of a part."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from ctsdk.data.part import Part
+from ctsdk.geometry.grid import Grid
+from ctsdk.geometry.trajectory import Trajectory
+from ctsdk.interfaces.projector import Operator
+from ctsdk.memory import require_memory
+from ctsdk.physics.scanner import Scanner
+from ctsdk.physics.spectrum import Beam
+
+MakeOperator = Callable[[Grid, Trajectory], Operator]
+
+BATCH_RAYS = 2**24
+MOST_RAYS_ACROSS = 8  # a pixel
+
+
+def path_lengths(fractions: np.ndarray, operator: Operator) -> np.ndarray:
+    """(material, view, row, col): the mm that each ray runs in each material."""
+    paths = np.empty((len(fractions), *operator.views.shape), np.float32)
+    for fraction, out in zip(fractions, paths, strict=True):
+        operator.forward(fraction, out=out)
+    return paths
+
+
+class Simulation:
+    """The line integrals that `scanner` measures of `part` with its defects, computed when views are indexed.
+
+    `views` are in the part's coordinates. Each view has its own stream of noise, and none if `seed` is None.
+    """
+
+    def __init__(
+        self, part: Part, views: Trajectory, scanner: Scanner, backend: MakeOperator, seed: int | None
+    ) -> None:
+        self.shape, self._scanner, self._seed = views.shape, scanner, seed
+        # A pixel that spans several voxels averages several rays, or a pore could slip between two.
+        spanned = np.median(views.pixel_size_at(part.grid.center).max(axis=1)) / min(part.grid.voxel_size)
+        self._split = int(np.clip(np.round(spanned), 1, MOST_RAYS_ACROSS))
+        self._operator = backend(part.grid, views.subdivided(self._split))
+        self._rays = np.prod(self._operator.views.detector_shape, dtype=float) * len(part.materials)
+        require_memory(
+            part.fractions.nbytes + 48 * self._rays,
+            "The simulation",
+            "Use a larger --voxel-size or a smaller detector.",
+        )
+        self._fractions, self._beam = part.flawed(), Beam(scanner.beam_spectrum, part.materials)
+
+    def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
+        views = np.arange(self.shape[0])[index]
+        out, step = np.empty((len(views), *self.shape[1:]), np.float32), max(1, int(BATCH_RAYS // self._rays))
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:
+            for start in range(0, len(views), step):
+                batch = slice(start, start + step)
+                paths = path_lengths(self._fractions, self._operator[views[batch]])
+                list(threads.map(self._expose, views[batch], paths.swapaxes(0, 1), out[batch]))
+        return out
+
+    def _expose(self, view: int, paths: np.ndarray, out: np.ndarray) -> None:
+        hit, transmission = paths.any(axis=0), np.ones(paths.shape[1:], np.float32)
+        transmission[hit] = self._beam.transmission(paths[:, hit])
+        if self._split > 1:
+            transmission = transmission.reshape(len(out), self._split, -1, self._split).mean(axis=(1, 3))
+        random = None if self._seed is None else np.random.default_rng([self._seed, view])
+        out[:] = self._scanner.detect(transmission, random)
+
+    def effective_energy(self) -> float:
+        """The keV at which the part attenuates as much as it does in these views, on average."""
+        paths = path_lengths(
+            self._fractions, self._operator[:: -(-self.shape[0] // 8)][: max(1, int(BATCH_RAYS // self._rays))]
+        )
+        paths = paths[:, :, ::3, ::3].reshape(len(paths), -1)
+        return self._beam.effective_energy(
+            paths.sum(axis=1, dtype=float), -np.log(self._beam.transmission(paths)).sum(dtype=float)
+        )

@@ -1,0 +1,87 @@
+"""X-ray spectra, and how a beam of one passes through materials."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctsdk.errors import CtsdkError
+from ctsdk.physics.materials import MAX_ENERGY, Material
+
+BANDS = 32  # energy bands of a beam; finer ones change line integrals by less than 0.2%
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """`energies` in keV, and the share of the photons at each."""
+
+    energies: tuple[float, ...]
+    shares: tuple[float, ...]
+
+    @classmethod
+    def from_table(cls, table: np.ndarray, filters: Mapping[str, float] | None = None) -> "Spectrum":
+        """From rows of energy and photon count, behind `filters` given as material and thickness in mm."""
+        energies, photons = table[table[:, 1] != 0].T
+        if not len(energies) or photons.min() < 0:
+            raise CtsdkError("A spectrum's photon counts must be 0 or more, and not all 0.")
+        if not 0.1 <= energies.min() <= energies.max() <= MAX_ENERGY:
+            raise CtsdkError(
+                f"A spectrum's energies must be in keV, from 0.1 to {MAX_ENERGY}; "
+                f"these run from {energies.min():g} to {energies.max():g}."
+            )
+        for material, thickness in (filters or {}).items():
+            photons = photons * np.exp(-Material.parse(material).attenuation(energies) * thickness)
+        if not photons.sum() > 0:
+            raise CtsdkError("The filters stop the whole beam. Their thicknesses are in mm.")
+        kept = np.flatnonzero(photons > 1e-12 * photons.max())
+        kept = kept[np.argsort(energies[kept], kind="stable")]
+        return cls(tuple(energies[kept].tolist()), tuple((photons[kept] / photons[kept].sum()).tolist()))
+
+    @classmethod
+    def from_tube(cls, voltage: float, filters: Mapping[str, float] | None = None) -> "Spectrum":
+        """A tungsten tube at `voltage` kV."""
+        import spekpy
+
+        tube = spekpy.Spek(kvp=voltage, th=12, dk=1 if voltage > 50 else 0.5)
+        return cls.from_table(np.column_stack(tube.get_spectrum()), filters)
+
+    @property
+    def mean_energy(self) -> float:
+        return float(np.dot(self.energies, self.shares))
+
+
+class Beam:
+    """transmission = sum over energies of share x exp(-sum over materials of attenuation x path)."""
+
+    def __init__(self, spectrum: Spectrum, materials: Sequence[Material]) -> None:
+        energies, shares = np.array(spectrum.energies), np.array(spectrum.shares)
+        self._energies = energies
+        self._table = np.array([material.attenuation(energies) for material in materials])
+        # Bands of equal steps in log attenuation, which differs little within each, also across a K edge.
+        steps = np.abs(np.diff(np.log(self._table), prepend=np.log(self._table[:, :1]))).max(axis=0)
+        span = np.cumsum(
+            steps * np.minimum(1, 3 / np.maximum(self._table.min(axis=0), 1e-9)) ** 2 * np.clip(shares * 1e4, 0.05, 1)
+        )
+        band = np.unique(np.floor(span / max(span[-1], 1e-9) * (BANDS - 1e-6)), return_inverse=True)[1]
+        self.shares = np.bincount(band, shares).astype(np.float32)
+        self.attenuation = np.array([np.bincount(band, shares * row) / self.shares for row in self._table], np.float32)
+
+    def transmission(self, paths: np.ndarray) -> np.ndarray:
+        """For `paths` in mm, with the materials along the first axis."""
+        total = np.zeros(paths.shape[1:], np.float32)
+        for share, attenuation in zip(self.shares, self.attenuation.T, strict=True):
+            # Clipped, since exp is slow where its result is denormal.
+            total += share * np.exp(np.maximum(np.einsum("m,m...->...", -attenuation, paths), -70))
+        return total
+
+    def contrast(self, paths: np.ndarray, mixture: np.ndarray) -> np.ndarray:
+        """The attenuation, in 1/mm, that a `mixture` of the materials has in the beam that `paths` hardened."""
+        exponents = np.einsum("me,m...->...e", self.attenuation, paths)
+        left = self.shares * np.exp(exponents.min(axis=-1, keepdims=True) - exponents)
+        return (left * (mixture @ self.attenuation)).sum(axis=-1) / left.sum(axis=-1)
+
+    def effective_energy(self, paths: np.ndarray, line_integral: float) -> float:
+        """The energy, in keV, at which one line would give `line_integral` along `paths`."""
+        # Searched from the top, since below a K edge the same value comes again.
+        lines = np.maximum.accumulate((paths @ self._table)[::-1])
+        return float(np.interp(line_integral, lines, self._energies[::-1]))

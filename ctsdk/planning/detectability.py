@@ -1,0 +1,39 @@
+"""The detectability index of a single view, for a non-prewhitening observer (Gang et al. 2014).
+
+    d² = (∫ MTF² W²)² / ∫ NPS MTF² W²,    MTF = H / (H + βR),    NPS = H / (H + βR)²
+
+W is the Fourier transform of the defect, R that of a quadratic penalty, and H that of AᵀDA applied to an
+impulse. One view's H is a thin slab across its ray. The slab's thickness cancels or goes into β, and all
+else is round, so the integrals run over the radius in that plane.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(96)
+
+
+def ball_transform(frequency: np.ndarray, diameter: float) -> np.ndarray:
+    """The Fourier transform of a ball of ones, in mm³, at frequencies above 0 in 1/mm."""
+    phase = np.pi * diameter * frequency
+    return np.pi * diameter**3 / 2 * (np.sin(phase) - phase * np.cos(phase)) / phase**3
+
+
+def penalty_strength(fluence: float, diameter: float) -> float:
+    """The β that halves the MTF at one cycle per `diameter`. It grows with the dose, and so d² does."""
+    return fluence / (2 * np.pi / diameter) ** 2
+
+
+def detectability(
+    fluence: ArrayLike, contrast: ArrayLike, pixel_size: ArrayLike, diameter: float, beta: float
+) -> np.ndarray:
+    """d² of a ball, for views with `fluence` (ray weight per mm² at the ball), `contrast` (1/mm) and pixels (mm)."""
+    fluence, contrast, pixel_size = (np.asarray(v, float)[..., None] for v in (fluence, contrast, pixel_size))
+    # Up to the circle with the area of the detector's square band, or to where the ball has no power left.
+    limit = np.minimum(1 / (np.sqrt(np.pi) * pixel_size), 8 / diameter)
+    frequency = limit * (_NODES + 1) / 2
+    rings = np.pi * frequency * limit * _WEIGHTS
+    response = fluence * np.sinc(frequency * pixel_size) ** 2
+    penalised = response + beta * (2 * np.pi * frequency) ** 2
+    signal = rings * (response / penalised * contrast * ball_transform(frequency, diameter)) ** 2
+    return signal.sum(axis=-1) ** 2 / (signal * response / penalised**2).sum(axis=-1)

@@ -1,0 +1,96 @@
+"""Making parts: `phantom` and `import_part`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ctsdk.data.part import Part
+from ctsdk.data.volume import Volume
+from ctsdk.errors import CtsdkError
+from ctsdk.formats.files import FORMATS, check_format, load, saved
+from ctsdk.geometry.ball import balls
+from ctsdk.parts.assembly import from_meshes, from_volume
+from ctsdk.physics.materials import Material
+from ctsdk.storage.outputs import PathLike, suffix
+from ctsdk.storage.provenance import provenance
+
+MESHES = (".stl", ".obj", ".ply", ".3mf", ".step", ".stp")
+
+Source = PathLike | Volume | Sequence[PathLike]
+Materials = str | Material | Sequence[str | Material] | None
+
+
+def phantom(
+    name: str, variant: int = 0, *, voxel_size: float = 0.4, output: PathLike | None = None, force: bool = False
+) -> Part:
+    """`heart-gear`, `round-heart-gear` or `dent-gear`, with a pore at one of six sites and a region around it."""
+    from ctsdk.parts.gears import gear
+
+    check_format(output, "part", force)
+    made_by = provenance("phantom", name=name, variant=variant, voxel_size=voxel_size)
+    return saved(replace(gear(name, variant, voxel_size), made_by=made_by), output, force)
+
+
+def import_part(
+    source: Source,
+    material: Materials = None,
+    *,
+    units: str | None = None,
+    voxel_size: float | None = None,
+    roi: Any = None,
+    defect: Any = None,
+    output: PathLike | None = None,
+    force: bool = False,
+) -> Part:
+    """A part from a mesh, from several with a material each, or from a volume.
+
+    `roi` and `defect` are balls to store with it: the default regions, and known pores.
+    """
+    sources = listed(source)
+    check_format(output, "part", force, sources)
+    regions, defects = balls(roi, "--roi"), balls(defect, "--defect")
+    materials = [Material.parse(item) for item in listed(material)]
+    if not sources or len(materials) not in (1, len(sources)):
+        raise CtsdkError(
+            "Say what the part is made of with --material, such as Al: once, or once for each file "
+            f"({len(sources)} given, with {len(materials)} materials)."
+        )
+    paths = [Path(item) for item in sources if not isinstance(item, Volume)]
+    if paths and all(suffix(path) in MESHES for path in paths):
+        part = from_meshes(paths, materials * (len(paths) // len(materials)), units, voxel_size)
+    elif len(sources) == 1 and (not paths or suffix(paths[0]) in FORMATS["volume"]):
+        if units is not None:
+            raise CtsdkError("--units is for meshes. For a volume without a voxel size, give --voxel-size in mm.")
+        part = from_volume(load(paths[0], "volume") if paths else sources[0], materials[0], voxel_size)
+    else:
+        raise CtsdkError(
+            f"{', '.join(map(str, paths))}: a part is made from meshes ({', '.join(MESHES)}) "
+            f"or from one volume ({', '.join(FORMATS['volume'])})."
+        )
+    for flag, group in (("--roi", regions), ("--defect", defects)):
+        for ball in group:
+            part.contents(ball, flag)
+    made_by = provenance("import", source=paths, material=list(map(str, materials)), units=units, voxel_size=voxel_size)
+    return saved(replace(part, regions=regions, defects=defects, made_by=made_by), output, force)
+
+
+def as_part(source: Source | Part, material: Materials, units: str | None, voxel_size: float | None) -> Part:
+    """What `--object` names: a part, or what `import_part` makes one of."""
+    first, *others = listed(source) or [None]
+    if not others and isinstance(first, str | os.PathLike) and suffix(first) == ".zarr":
+        first = load(first)
+    if isinstance(first, Part) and not others:
+        if listed(material) or units or voxel_size is not None:
+            raise CtsdkError(
+                "--material, --units and --voxel-size do not change a stored part. Import it again with them."
+            )
+        return first
+    if not isinstance(first, str | os.PathLike | Volume):
+        raise CtsdkError(f"--object needs a part, a mesh or a volume, not a {type(first).__name__.lower()}.")
+    return import_part([first, *others], material, units=units, voxel_size=voxel_size)
+
+
+def listed(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]

@@ -1,0 +1,96 @@
+"""Scanning a part without a scanner: `simulate`."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ctsdk.backend import choose_backend
+from ctsdk.data.part import Part
+from ctsdk.data.plan import Plan
+from ctsdk.data.scan import Scan
+from ctsdk.errors import CtsdkError, warn
+from ctsdk.formats.files import check_format, load, loaded, save
+from ctsdk.formats.poses import read_part_pose
+from ctsdk.geometry.ball import balls
+from ctsdk.geometry.trajectory import Trajectory
+from ctsdk.memory import require_memory
+from ctsdk.physics.scanner import Scanner
+from ctsdk.physics.simulation import Simulation
+from ctsdk.planning.fitting import check_resolution, check_views
+from ctsdk.registry import Settings, check_settings
+from ctsdk.storage.outputs import PathLike
+from ctsdk.storage.provenance import provenance
+from ctsdk.storage.scans import copy_views
+from ctsdk.workflows.parts import Materials, Source, as_part, listed
+
+
+def simulate(
+    object: Part | Source,
+    plan: Plan | PathLike,
+    *,
+    defect: Any = None,
+    scanner: Scanner | PathLike | None = None,
+    part_pose: Any = None,
+    noise: bool = True,
+    material: Materials = None,
+    units: str | None = None,
+    voxel_size: float | None = None,
+    projector: str | None = None,
+    device: str | None = None,
+    options: Settings = None,
+    seed: int = 0,
+    output: PathLike | None = None,
+    force: bool = False,
+) -> Scan:
+    """The scan that `plan` gives of a part, with its stored pores and those in `defect`.
+
+    `scanner` and `part_pose` replace the plan's; its views stay. With `output` the scan streams to disk.
+    """
+    check_format(output, "scan", force, [*listed(object), plan, scanner, part_pose])
+    backend = choose_backend(projector, device, options)
+    check_settings(options, backend.plugin)
+    added, planned = balls(defect, "--defect"), loaded(plan, "plan")
+    views, rig = _rig(planned, scanner)
+    pose = planned.part_pose if part_pose is None else read_part_pose(part_pose)
+    part = as_part(object, material, units, voxel_size)
+    for ball in added:
+        part.contents(ball, "--defect")
+    part, regions = replace(part, defects=part.defects + added), planned.regions or part.regions
+    part_views = views.transformed(np.linalg.inv(pose))
+    check_views(part_views, rig, part, pose, regions)
+    if smallest := min(part.defects, key=lambda ball: ball.radius, default=None):
+        check_resolution(part_views, smallest.center, 2 * smallest.radius)
+        if smallest.radius < max(part.grid.voxel_size):
+            warn(f"The part's voxels blur the pore {smallest}. Import it with --voxel-size {smallest.radius / 2:.2g}.")
+
+    simulation = Simulation(part, part_views, rig, backend, seed if noise else None)
+    made_by = provenance(
+        "simulate", seed, object=listed(object), plan=plan, defect=[list(ball) for ball in part.defects], noise=noise,
+        projector=backend.plugin.name, options=options, material=listed(material) or None, units=units,
+    )  # fmt: skip
+    scan = Scan(simulation, views, rig, pose, part.grid, regions, simulation.effective_energy(), made_by)
+    if output is not None:
+        return load(save(scan, output, force))
+    require_memory(4 * math.prod(views.shape), "The scan", "Give output=, so that it streams to disk.")
+    projections = np.empty(views.shape, np.float32)
+    copy_views(simulation, projections, "Simulating")
+    return replace(scan, projections=projections)
+
+
+def _rig(plan: Plan, scanner: Scanner | PathLike | None) -> tuple[Trajectory, Scanner]:
+    """The views and the scanner. The views fix distances and pixels, so a scanner may not contradict them."""
+    if scanner is None:
+        if plan.scanner is None:
+            raise CtsdkError("A .csv plan does not carry its scanner. Give --scanner FILE.toml or --scanner paper.")
+        return plan.views, plan.scanner
+    rig, views = Scanner.load(scanner).tabulated(), plan.views
+    pitch = float(np.linalg.norm(views.u, axis=1).mean())
+    if rig.pixel_size and not math.isclose(rig.pixel_size, pitch, rel_tol=0.01):
+        warn(f"The plan's pixels of {pitch:.4g} mm are used, not the scanner's pixel_size of {rig.pixel_size:g}.")
+    keep = plan.scanner is not None and "detector_shape" not in rig.model_fields_set
+    shape = views.detector_shape if keep else rig.detector_shape
+    placed = ("source_to_isocenter", "source_to_detector", "isocenter") if plan.scanner else ()
+    update = {key: getattr(plan.scanner, key) for key in placed} | {"detector_shape": shape, "pixel_size": pitch}
+    return Trajectory(views.vectors, shape), rig.model_copy(update=update)

@@ -1,0 +1,108 @@
+"""Between a screen and the real detector: one homography, with bilinear interpolation."""
+
+from typing import Any
+
+import numpy as np
+from numba import float32, uintp
+
+from ctsdk_cpu.screens import face_of, ray
+from ctsdk_cpu.simd import kernel
+
+ONE, ZERO = float32(1), float32(0)
+
+
+@kernel
+def _line(matrix: np.ndarray, row: int) -> tuple[Any, ...]:
+    """`matrix @ (row, column, 1)` as three starts and three steps per column."""
+    a, b, c = ray(matrix, float(row), 0.0)
+    return (float32(a), float32(b), float32(c), float32(matrix[0, 1]), float32(matrix[1, 1]), float32(matrix[2, 1]))
+
+
+@kernel
+def _locate(screen: Any, row: int, places: np.ndarray) -> None:
+    """For each pixel of a detector row, its place on the screen and the mm that its ray runs per slice."""
+    p, q, depth, p_step, q_step, depth_step = _line(screen.to_screen, row)
+    x, y, z, x_step, y_step, z_step = _line(screen.metric, row)
+    last_p, last_q = float32(screen.shape[0] - 1), float32(screen.shape[1] - 1)
+    ps, qs, lengths = places[0], places[1], places[2]
+    for col in range(len(ps)):
+        c = float32(col)
+        scale = ONE / (depth + c * depth_step)
+        length = np.sqrt((x + c * x_step) ** 2 + (y + c * y_step) ** 2 + (z + c * z_step) ** 2) * scale
+        at_p, at_q = (p + c * p_step) * scale, (q + c * q_step) * scale
+        inside = (at_p >= 0) & (at_p < last_p) & (at_q >= 0) & (at_q < last_q) & (scale > 0)
+        ps[col], qs[col], lengths[col] = at_p, at_q, length if inside else ZERO
+    if screen.split:
+        for col in range(len(ps)):
+            if face_of(ray(screen.frame, float(row), float(col)), screen.main_face, screen.max_slope) != screen.face:
+                lengths[col] = 0
+
+
+@kernel
+def exchange(screens: np.ndarray, samples: np.ndarray, images: np.ndarray, top: int, bottom: int, back: bool) -> None:
+    """Read detector rows off their screens or, if `back`, add them to the screens with the same weights."""
+    places = np.empty((3, images.shape[2]), np.float32)
+    for screen in screens:
+        start, pitch, one = uintp(screen.at), uintp(screen.pitch), uintp(1)
+        for row in range(top, bottom):
+            _locate(screen, row, places)
+            pixels = images[screen.image, row]
+            for col in range(len(pixels)):
+                length = places[2, col]
+                if length == 0:
+                    continue
+                p, q = np.int32(places[0, col]), np.int32(places[1, col])
+                down, right = places[0, col] - float32(p), places[1, col] - float32(q)
+                upper = start + uintp(p) * pitch + uintp(q)
+                lower = upper + pitch
+                if back:
+                    a, b = pixels[col] * length * (ONE - down), pixels[col] * length * down
+                    samples[upper] += a * (ONE - right)
+                    samples[upper + one] += a * right
+                    samples[lower] += b * (ONE - right)
+                    samples[lower + one] += b * right
+                else:
+                    pixels[col] = length * _bilinear(samples, upper, lower, one, down, right)
+
+
+@kernel
+def _bilinear(values: np.ndarray, upper: int, lower: int, step: int, down: float, right: float) -> float:
+    a = values[upper] + right * (values[upper + step] - values[upper])
+    b = values[lower] + right * (values[lower + step] - values[lower])
+    return a + down * (b - a)
+
+
+@kernel
+def paint(screens: np.ndarray, samples: np.ndarray, images: np.ndarray, band: int, bands: int) -> None:
+    """Give each sample in a band of each screen the detector's value on its ray."""
+    rows, cols = images.shape[1:]
+    last_row, last_col = float32(rows - 1), float32(cols - 1)
+    # Up to half a pixel beyond the outer pixels' centres, their values hold.
+    half, next_row, next_col = float32(0.5), uintp(cols * (rows > 1)), uintp(cols > 1)
+    for screen in screens:
+        pixels, width = images[screen.image].reshape(-1), screen.shape[1]
+        tops, lefts = np.empty(width, np.int32), np.empty(width, np.int32)
+        downs, rights = np.empty(width, np.float32), np.empty(width, np.float32)
+        for p in range(screen.shape[0] * band // bands, screen.shape[0] * (band + 1) // bands):
+            r, c, depth, r_step, c_step, depth_step = _line(screen.to_detector, p)
+            for q in range(width):
+                scale = ONE / (depth + float32(q) * depth_step)
+                row, col = (r + float32(q) * r_step) * scale, (c + float32(q) * c_step) * scale
+                inside = (row >= -half) & (row <= last_row + half) & (col >= -half) & (col <= last_col + half)
+                row, col = max(ZERO, min(row, last_row)), max(ZERO, min(col, last_col))
+                top, left = (
+                    max(ZERO, min(np.floor(row), last_row - ONE)),
+                    max(ZERO, min(np.floor(col), last_col - ONE)),
+                )
+                tops[q], lefts[q] = top if inside & (scale > 0) else -ONE, left
+                downs[q], rights[q] = row - top, col - left
+            line = samples[screen.at + p * screen.pitch :]
+            for q in range(width):
+                if tops[q] < 0:
+                    continue
+                if screen.split:
+                    direction = ray(screen.frame, float(tops[q] + downs[q]), float(lefts[q] + rights[q]))
+                    if face_of(direction, screen.main_face, screen.max_slope) != screen.face:
+                        continue
+                upper = uintp(tops[q] * cols + lefts[q])
+                line[q] = _bilinear(pixels, upper, upper + next_row, next_col, downs[q], rights[q])

@@ -1,0 +1,147 @@
+"""Splitting a projection into batches of views, and those among threads.
+
+No sum depends on the split, so results are the same to the bit at any thread count.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any
+
+import numba
+import numpy as np
+
+import ctsdk
+from ctsdk_cpu import detector, slices
+from ctsdk_cpu.bundles import ROWS, SLICES, layer_size
+from ctsdk_cpu.screens import ORDER, lay_out, padded
+from ctsdk_cpu.simd import LANES
+
+BATCH = 8  # screens per pass over the volume
+# Joseph's method starts to step over voxels at a slope of 1; a little more spares most views a second screen.
+MAX_SLOPE = 1.25
+# Interpolation works at any slope, and is free of seams on a single screen.
+MAX_SPREAD_SLOPE = 4.0
+
+_buffers = threading.local()
+
+
+def _buffer(name: str, size: int, dtype: type = np.float32) -> np.ndarray:
+    """This thread's memory of that name, aligned to cache lines and kept, since fresh pages are slow."""
+    if len(getattr(_buffers, name, ())) < size:
+        raw: np.ndarray = np.zeros(size + 16, dtype)
+        setattr(_buffers, name, raw[-raw.ctypes.data % 64 // raw.itemsize :])
+    return getattr(_buffers, name)[:size]
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One pool per process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(threads, "ctsdk-cpu")
+
+
+class CpuOperator(ctsdk.Operator):
+    exact_adjoint = True
+
+    def __init__(self, grid: ctsdk.Grid, views: ctsdk.Trajectory, fineness: float, threads: int | None) -> None:
+        super().__init__(grid, views)
+        self._fineness, self._threads = fineness, threads or numba.config.NUMBA_NUM_THREADS
+
+    def _forward(self, volume: np.ndarray, out: np.ndarray) -> None:
+        out.fill(0)
+        volume = _writeable(volume)
+        screens = lay_out(self.grid, self.views, self._fineness, MAX_SLOPE)
+        size = max(1, min(BATCH, len(screens) // (3 * self._threads)))
+        if len(screens) >= self._threads:
+            self._run(partial(self._project, volume, batch, out, 1) for batch in _batches(screens, size))
+        else:
+            for batch in _batches(screens, 1):
+                self._project(volume, batch, out, self._threads)
+
+    def _project(self, volume: np.ndarray, batch: np.ndarray, out: np.ndarray, bands: int) -> None:
+        samples, rows = _samples(batch), out.shape[1]
+        self._run(partial(self._sweep, slices.project, volume, batch, samples, band, bands) for band in range(bands))
+        edges = [rows * band // bands for band in range(bands + 1)]
+        self._run(partial(detector.exchange, batch, samples, out, *edges[b : b + 2], False) for b in range(bands))
+
+    def _add_adjoint(self, projections: np.ndarray, out: np.ndarray) -> None:
+        images, rows = _writeable(projections), projections.shape[1]
+        for batch in _batches(lay_out(self.grid, self.views, self._fineness, MAX_SLOPE), BATCH):
+            samples = _samples(batch)
+            self._run(partial(detector.exchange, one, samples, images, 0, rows, True) for one in batch[:, None])
+            self._back_project(out, batch, samples, True, -np.inf)
+
+    def _add_spread(self, projections: np.ndarray, out: np.ndarray, minimum: float) -> None:
+        images, bands = _writeable(projections), self._threads
+        batches = list(_batches(lay_out(self.grid, self.views, self._fineness, MAX_SPREAD_SLOPE), BATCH))
+        for batch in batches:
+            samples = _samples(batch)
+            self._run(partial(detector.paint, batch, samples, images, band, bands) for band in range(bands))
+            self._back_project(out, batch, samples, False, float(minimum) if batch is batches[-1] else -np.inf)
+        if not batches:
+            np.maximum(out, minimum, out=out)
+
+    def _back_project(self, volume: np.ndarray, batch: np.ndarray, samples: np.ndarray, *how: Any) -> None:
+        shares = 4 * self._threads
+        sweep = partial(self._sweep, slices.back_project, volume, batch, samples)
+        self._run(partial(sweep, share, shares, *how) for share in range(shares))
+
+    def _sweep(
+        self,
+        direction: Any,
+        volume: np.ndarray,
+        batch: np.ndarray,
+        samples: np.ndarray,
+        share: int,
+        shares: int,
+        *how: Any,
+    ) -> None:
+        """Run a kernel of `slices` with this thread's buffers."""
+        count, rows, width = (volume.shape[axis] for axis in ORDER[batch["face"][0] // 2])
+        pitch, tallest = padded(width), max(ROWS, int(batch["shape"][:, 0].max())) + 2
+        bundle, strip = (_buffer("bundle", SLICES * (layer_size(pitch) + LANES)), _buffer("strip", tallest * LANES))
+        # Padding is read with zero weights, which would not silence a NaN left by an earlier call.
+        bundle.fill(0)
+        strip.fill(0)
+        work = strip, _buffer("starts", tallest, np.int64), _buffer("weights", tallest * ROWS)
+        direction(volume, (count, rows, width, pitch), batch, samples, share, shares, bundle, work, *how)
+
+    def _run(self, tasks: Iterable[Callable[[], None]]) -> None:
+        """The kernels release the GIL. The calling thread works too, which saves waking another."""
+        tasks = list(tasks)
+        queue = iter(tasks)
+
+        def work() -> None:
+            for task in queue:
+                task()
+
+        helpers = [_pool(self._threads, os.getpid()).submit(work) for _ in range(min(self._threads, len(tasks)) - 1)]
+        try:
+            work()
+        finally:
+            list(queue)  # after Ctrl-C, start nothing more
+            for helper in helpers:
+                helper.cancel() or helper.result()
+
+
+def _writeable(data: np.ndarray) -> np.ndarray:
+    """Numba types read-only arrays apart, and the kernels that serve both directions need writeable ones."""
+    return data if data.flags.writeable else data.copy()
+
+
+def _batches(screens: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    for axis in range(3):
+        group = screens[screens["face"] // 2 == axis]
+        if len(group):
+            yield from np.array_split(group, -(-len(group) // size))
+
+
+def _samples(batch: np.ndarray) -> np.ndarray:
+    """Blank samples for a batch, whose screens learn where theirs start."""
+    sizes = batch["shape"][:, 0] * batch["pitch"]
+    batch["at"] = np.cumsum(sizes) - sizes
+    samples = _buffer("samples", int(sizes.sum()))
+    samples.fill(0)
+    return samples

@@ -1,0 +1,117 @@
+"""Between the volume's slices and the screens of a batch, which share their dominant axis."""
+
+from typing import Any
+
+import numpy as np
+
+from ctsdk_cpu.bundles import ROWS, SLICES, layer_size, occupied, transfer
+from ctsdk_cpu.resampling import needed, resample
+from ctsdk_cpu.simd import kernel
+
+Work = tuple[np.ndarray, np.ndarray, np.ndarray]
+Size = tuple[int, int, int, int]  # slices, rows, columns, and the pitch of a bundle's rows
+
+
+@kernel
+def _mapping(screen: Any, k: int) -> tuple[float, float, float]:
+    """Sample (p, q) lies in slice k at row + scale * p, column + scale * q."""
+    depth = abs(k - screen.source[0])
+    return (screen.source[1] + depth * screen.slope[0], screen.source[2] + depth * screen.slope[1], depth * screen.step)
+
+
+@kernel
+def _band(screen: Any, band: int, bands: int) -> tuple[int, int]:
+    return screen.shape[0] * band // bands, screen.shape[0] * (band + 1) // bands
+
+
+@kernel
+def _slices(screen: Any, first: int, last: int) -> tuple[int, int]:
+    return max(first, screen.slices[0]), min(last, screen.slices[1])
+
+
+@kernel
+def _rows_seen(
+    screens: np.ndarray, band: int, bands: int, first: int, last: int, top: int, bottom: int
+) -> tuple[int, int]:
+    """The rows of a bundle that a band of any screen reaches."""
+    low, high = bottom, top
+    for screen in screens:
+        start, stop = _band(screen, band, bands)
+        for k in range(*_slices(screen, first, last)):
+            row, _, scale = _mapping(screen, k)
+            a, b = needed(start, stop, row, scale, 1.0, top, bottom)
+            if a < b:
+                low, high = min(low, a), max(high, b)
+    return low, high
+
+
+@kernel
+def project(
+    volume: np.ndarray,
+    size: Size,
+    screens: np.ndarray,
+    samples: np.ndarray,
+    band: int,
+    bands: int,
+    bundle: np.ndarray,
+    work: Work,
+) -> None:
+    """Add up the slices on one band of each screen."""
+    slices, rows, width, pitch = size
+    columns = np.empty((SLICES, 2), np.int64)
+    for row_block in range(0, rows, ROWS):
+        for first in range(0, slices, SLICES):
+            last = min(first + SLICES, slices)
+            top, bottom = _rows_seen(screens, band, bands, first, last, row_block, min(row_block + ROWS, rows))
+            if top >= bottom:
+                continue
+            transfer(volume, screens[0].face // 2, (first, last, top, bottom), bundle, pitch, False, 0.0)
+            for k in range(last - first):
+                at = k * layer_size(pitch) + (top - row_block) * pitch
+                columns[k, 0], columns[k, 1] = occupied(bundle, at, pitch, bottom - top, width)
+            for screen in screens:
+                start, stop = _band(screen, band, bands)
+                target = (screen.at, screen.pitch, start, stop, 0, screen.shape[1])
+                for k in range(*_slices(screen, first, last)):
+                    left, right = columns[k - first, 0], columns[k - first, 1]
+                    if left < right:
+                        source = ((k - first) * layer_size(pitch) - row_block * pitch, pitch, top, bottom, left, right)
+                        row, col, scale = _mapping(screen, k)
+                        resample(bundle, source, samples, target, (row, col), scale, 1.0, work)
+
+
+@kernel
+def back_project(
+    volume: np.ndarray,
+    size: Size,
+    screens: np.ndarray,
+    samples: np.ndarray,
+    share: int,
+    shares: int,
+    bundle: np.ndarray,
+    work: Work,
+    transposed: bool,
+    floor: float,
+) -> None:
+    """Add the screens to one share of the volume: as the transpose of `project`, or else by interpolation."""
+    slices, rows, width, pitch = size
+    across = (slices + SLICES - 1) // SLICES
+    count = across * ((rows + ROWS - 1) // ROWS)
+    for index in range(count * share // shares, count * (share + 1) // shares):
+        row_block, first = index // across * ROWS, index % across * SLICES
+        last, top, bottom = min(first + SLICES, slices), row_block, min(row_block + ROWS, rows)
+        if floor == -np.inf:
+            top, bottom = _rows_seen(screens, 0, 1, first, last, top, bottom)
+        if top >= bottom:
+            continue
+        for k in range(last - first):
+            at = k * layer_size(pitch) - row_block * pitch
+            bundle[at + top * pitch : at + bottom * pitch] = 0
+        for screen in screens:
+            source = (screen.at, screen.pitch, 0, screen.shape[0], 0, screen.shape[1])
+            for k in range(*_slices(screen, first, last)):
+                target = ((k - first) * layer_size(pitch) - row_block * pitch, pitch, top, bottom, 0, width)
+                row, col, scale = _mapping(screen, k)
+                reach = 1 / scale if transposed else 1.0
+                resample(samples, source, bundle, target, (-row / scale, -col / scale), 1 / scale, reach, work)
+        transfer(volume, screens[0].face // 2, (first, last, top, bottom), bundle, pitch, True, floor)
