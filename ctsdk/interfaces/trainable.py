@@ -1,0 +1,99 @@
+"""What a plugin of any kind supplies so that `ctsdk.train` can train it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+
+from pydantic import Field
+
+from ctsdk.interfaces.plugin import Options
+
+if TYPE_CHECKING:
+    import numpy as np
+    import torch
+
+
+class TrainingSettings(Options):
+    """The settings of every training. A plugin subclasses this with its own."""
+
+    steps: int = Field(1000, ge=1, description="Training steps")
+    validate_every: int = Field(500, ge=1, description="Steps between validations")
+    checkpoint_every: int = Field(100, ge=1, description="Steps between the checkpoints that --resume starts from")
+    precision: Literal["auto", "mixed", "float32"] = Field(
+        "auto", description="auto uses 16-bit arithmetic where the processor has instructions for it"
+    )
+    clip_norm: float = Field(1.0, gt=0, description="Largest norm of a gradient")
+
+
+@dataclass(frozen=True)
+class TrainingRequest:
+    """What the user asked to train."""
+
+    inputs: Sequence[Path]
+    settings: Any  # one of the plugin's presets, with the user's changes
+    uses: Sequence[Path]  # folders of trained models to build on
+    device: torch.device
+    seed: int
+
+
+class Updater(Protocol):
+    """Turns losses into changes of the weights, whatever the precision and the number of processes."""
+
+    def backward(self, loss: torch.Tensor) -> None:
+        """Add a loss's gradient to those since the last `apply`."""
+
+    def apply(self, *optimizers: str) -> None:
+        """Step the named optimisers (all without names), then forget every gradient."""
+
+
+class TrainingJob(ABC):
+    """One training's model, data and step. The loop, and everything that it saves, belong to the core."""
+
+    model: torch.nn.Module
+    """What the model folder keeps."""
+
+    helpers: torch.nn.Module | None = None
+    """What is trained alongside and only kept in checkpoints, such as a discriminator."""
+
+    steps: int
+    description: dict[str, Any]
+    """JSON from which the plugin rebuilds `model`. It must hold no paths, and change when the data change."""
+
+    @abstractmethod
+    def optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        """The optimisers by name, at their highest learning rates. Their state must consist of tensors."""
+
+    def rate(self, step: int) -> float:
+        """The factor on every learning rate at a step."""
+        return 1.0
+
+    @abstractmethod
+    def step(self, step: int, rng: np.random.Generator, updater: Updater) -> dict[str, float]:
+        """Train one step and return the figures to plot, `loss` among them.
+
+        `rng` and torch's own generator are seeded from the step's number. Draw from nothing else and keep no
+        state outside the modules, and a resumed training equals an unbroken one.
+        """
+
+    @abstractmethod
+    def validate(self) -> dict[str, float]:
+        """Figures on held-out data. The weights with the lowest `loss` are kept; without one, the latest."""
+
+    def pictures(self) -> Mapping[str, Sequence[np.ndarray]]:
+        """Named rows of grey images in [0, 1] that show how the model does, asked for after each validation."""
+        return {}
+
+
+class Trainable(ABC):
+    """Mixed into a plugin's class to make it trainable."""
+
+    presets: ClassVar[Mapping[str, TrainingSettings]]
+    """Settings by name; the first is the default."""
+
+    @abstractmethod
+    def training(self, request: TrainingRequest) -> TrainingJob:
+        """Open the data and build an untrained model."""

@@ -1,0 +1,5 @@
+"""The one training loop, and the model folders that it writes."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,87 @@
+"""A model folder: weights as safetensors, beside a JSON description. Nothing in it is ever unpickled."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ctsdk.errors import CtsdkError, reading
+from ctsdk.storage.outputs import PathLike, staged
+
+if TYPE_CHECKING:
+    import torch
+
+FORMAT_VERSION = 1
+DESCRIPTION = "model.json"
+WEIGHTS = "weights.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+_LARGEST_HALF = 6e4
+
+
+def describe(folder: PathLike, plugin: str | None = None) -> dict[str, Any]:
+    """A model's description: its `kind`, `plugin`, `settings`, `validation`, and the plugin's own `model`."""
+    path = Path(folder) / DESCRIPTION
+    if Path(folder).exists() and not path.exists():
+        unfinished = (Path(folder) / CHECKPOINT).exists()
+        fix = "Finish its training with --resume" if unfinished else "Give a folder that `ctsdk train` wrote"
+        raise CtsdkError(f"{folder} holds no trained model, as it has no {DESCRIPTION}. {fix}.")
+    with reading(folder, "a model folder"):
+        description = json.loads(path.read_text())
+        version, made_for, _ = description["format_version"], description["plugin"], description["model"]
+        if version > FORMAT_VERSION:
+            raise CtsdkError(f"{folder} was written by a newer ctsdk. Upgrade ctsdk to use it.")
+    if plugin not in (None, made_for):
+        raise CtsdkError(f"{folder} holds a {made_for} model, but a {plugin} model is needed here.")
+    return description
+
+
+def fingerprint(folder: PathLike) -> str:
+    """Names a model by its weights, since its path may not be recorded."""
+    path = Path(folder) / WEIGHTS
+    with reading(path, "a weights file"), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def load_weights(folder: PathLike, module: torch.nn.Module, prefix: str = "") -> None:
+    """Fill a module with a model's weights, or with those whose names start with `prefix`."""
+    from safetensors.torch import load_file
+
+    path = Path(folder) / WEIGHTS
+    with reading(path, "a weights file"):
+        weights = {k.removeprefix(prefix): v for k, v in load_file(path).items() if k.startswith(prefix)}
+    try:
+        module.load_state_dict(weights)
+    except RuntimeError as error:
+        raise CtsdkError(
+            f"The weights in {folder} are those of a network of another size. Use the settings in its {DESCRIPTION}."
+        ) from error
+
+
+def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor], header: Any = None) -> None:
+    from safetensors.torch import save
+
+    plain = {key: value.detach().cpu().contiguous() for key, value in tensors.items()}
+    with staged(path, force=True) as draft:
+        draft.write_bytes(save(plain, None if header is None else {"ctsdk": json.dumps(header)}))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], Any]:
+    from safetensors import safe_open
+
+    with reading(path, "a checkpoint"), safe_open(path, "pt") as file:
+        names = file.keys()
+        return {name: file.get_tensor(name) for name in names}, json.loads(file.metadata()["ctsdk"])
+
+
+def write_model(folder: Path, module: torch.nn.Module, description: Mapping[str, Any]) -> None:
+    """Save the weights, in float16 where that holds them, and then their description."""
+    weights = {
+        key: value.half() if value.is_floating_point() and (value.abs() < _LARGEST_HALF).all() else value
+        for key, value in module.state_dict().items()
+    }
+    write_tensors(folder / WEIGHTS, weights)
+    with staged(folder / DESCRIPTION, force=True) as draft:
+        draft.write_text(json.dumps({"format_version": FORMAT_VERSION, **description}, indent=1) + "\n")

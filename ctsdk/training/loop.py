@@ -1,0 +1,111 @@
+"""The training loop."""
+
+import json
+import math
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ctsdk.errors import CtsdkError
+from ctsdk.interfaces.trainable import TrainingJob, TrainingRequest
+from ctsdk.progress import track
+from ctsdk.training import plots
+from ctsdk.training.devices import half_precision
+from ctsdk.training.folder import CHECKPOINT, read_tensors, write_model, write_tensors
+from ctsdk.training.updater import Optimizers
+
+# A resumed training may change these; anything else would make it another training.
+_FREE_SETTINGS = ("checkpoint_every", "precision")
+
+
+def seed_step(seed: int, step: int, stream: int = 0) -> np.random.Generator:
+    """Seed torch and a new NumPy generator from a step's number, so that no random state needs saving."""
+    rng = np.random.default_rng([seed, step, stream])
+    torch.manual_seed(int(rng.integers(2**63)))
+    return rng
+
+
+class Loop:
+    """Trains a job into a model folder. `header` says what is trained, and opens the model's description."""
+
+    def __init__(self, job: TrainingJob, request: TrainingRequest, folder: Path, header: dict[str, Any]) -> None:
+        self._job, self._folder, self._seed, self._settings = job, folder, request.seed, request.settings
+        self._header = {**header, "settings": self._settings.model_dump(mode="json"), "model": job.description}
+        self._modules = torch.nn.ModuleDict({"model": job.model, "helpers": job.helpers or torch.nn.Module()})
+        self._modules.to(request.device)
+        half = half_precision(request.device, self._settings.precision)
+        # The cache would keep 16-bit copies of weights that a step has since changed.
+        self._precision = torch.autocast(request.device.type, half, enabled=half is not None, cache_enabled=False)
+        self._optimizers = Optimizers(job.optimizers(), request.device, half, self._settings.clip_norm)
+        self.history: list[dict[str, float]] = []
+        self.best: dict[str, Any] = {}
+
+    def resume(self) -> None:
+        tensors, saved = read_tensors(self._folder / CHECKPOINT)
+        now = self._identity()
+        if changed := sorted(
+            key for key in now.keys() | saved["identity"] if now.get(key) != saved["identity"].get(key)
+        ):
+            raise CtsdkError(
+                f"{self._folder} was started with another {', '.join(changed)}. "
+                "Repeat the first command with --resume, or train into a new folder."
+            )
+        self._modules.load_state_dict(_under(tensors, "modules/"))
+        self._optimizers.restore(_under(tensors, "optimizers/"))
+        self.history, self.best = saved["history"], saved["best"]
+
+    def run(self) -> None:
+        job = self._job
+        last = self.history[-1] if self.history else {"step": 0, "cpu_seconds": 0.0}
+        started = time.process_time() - last["cpu_seconds"]
+        figures: dict[str, list[float]] = defaultdict(list)
+        for step in track(range(int(last["step"]), job.steps), "Training"):
+            self._modules.train()
+            self._optimizers.set_rate(job.rate(step))
+            with self._precision:
+                for name, value in job.step(step, seed_step(self._seed, step), self._optimizers).items():
+                    figures[name].append(value)
+            done = step + 1
+            validating = done % self._settings.validate_every == 0 or done == job.steps
+            if validating or done % self._settings.checkpoint_every == 0:
+                row = {"step": done, "cpu_seconds": time.process_time() - started}
+                self.history.append(row | {name: float(np.mean(values)) for name, values in figures.items()})
+                figures.clear()
+                if validating:
+                    self._validate(done)
+                self._save_checkpoint()
+
+    def _validate(self, step: int) -> None:
+        self._modules.eval()
+        seed_step(self._seed, 0, stream=1)  # the same draws every time, so that validations compare
+        with torch.no_grad(), self._precision:
+            figures, pictures = self._job.validate(), self._job.pictures()
+        self.history[-1] |= {plots.VALIDATION + name: value for name, value in figures.items()}
+        best_loss = self.best.get("validation", {}).get("loss", math.inf)
+        if not self.best or "loss" not in figures or figures["loss"] <= best_loss or math.isnan(best_loss):
+            self.best = {"step": step, "validation": figures}
+            minutes = round(self.history[-1]["cpu_seconds"] / 60, 1)
+            write_model(self._folder, self._job.model, {**self.best, "cpu_minutes": minutes, **self._header})
+        plots.write_curves(self._folder, self.history)
+        if pictures:
+            plots.write_pictures(self._folder, pictures)
+
+    def _save_checkpoint(self) -> None:
+        tensors = {f"modules/{key}": value for key, value in self._modules.state_dict().items()}
+        tensors |= {f"optimizers/{key}": value for key, value in self._optimizers.state().items()}
+        saved = {"identity": self._identity(), "history": self.history, "best": self.best}
+        plots.write_history(self._folder, self.history)
+        write_tensors(self._folder / CHECKPOINT, tensors, saved)
+
+    def _identity(self) -> dict[str, Any]:
+        settings = {key: value for key, value in self._header["settings"].items() if key not in _FREE_SETTINGS}
+        identity = {"plugin": self._header["plugin"], "seed": self._seed, "input": self._job.description}
+        return json.loads(json.dumps(identity | settings))
+
+
+def _under(tensors: dict[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:
+    return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}

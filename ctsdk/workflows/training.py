@@ -1,0 +1,131 @@
+"""Training any trainable plugin."""
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from ctsdk.errors import CtsdkError, explain, suggest
+from ctsdk.interfaces.trainable import Trainable, TrainingRequest, TrainingSettings
+from ctsdk.registry import Settings, check_settings, plugin_class, registry
+from ctsdk.storage.outputs import PathLike, check_output, staged
+from ctsdk.storage.provenance import provenance
+from ctsdk.training.folder import CHECKPOINT, DESCRIPTION
+
+DEFAULT_PLUGINS = {"tokenizer": "vqgan", "generator": "gpt", "selector": "ranking"}
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    model: Path
+    plugin: str
+    preset: str
+    steps: int
+    best_step: int  # whose weights the folder holds
+    validation: dict[str, float]  # at that step
+    history: list[dict[str, float]]
+
+
+def train(
+    kind: str,
+    inputs: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    plugin: str | None = None,
+    preset: str | None = None,
+    uses: Sequence[PathLike] = (),
+    options: Settings = None,
+    resume: bool = False,
+    force: bool = False,
+    seed: int = 0,
+    device: str | None = None,
+) -> TrainingResult:
+    """Train a tokenizer, generator or selector into the model folder `output`.
+
+    `options` change the preset's settings and are keyed "PLUGIN.KEY". `uses` are trained models to build on.
+    With `resume`, an interrupted training goes on from its last checkpoint, to the same weights.
+    """
+    trainable = _trainable(kind, plugin)
+    preset = preset or next(iter(trainable.presets))
+    settings = _settings(trainable, preset, options)
+    paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    folder = Path(output)
+    resuming = _check_folder(folder, resume, force, [*paths, *uses])
+
+    import torch
+
+    from ctsdk.training.devices import pick_device
+    from ctsdk.training.loop import Loop, seed_step
+
+    request = TrainingRequest(paths, settings, [Path(path) for path in uses], pick_device(device), seed)
+    header = {"kind": kind, "plugin": trainable.name, "made_by": provenance("train", seed, preset=preset)}
+    with torch.random.fork_rng():
+        seed_step(seed, 0, stream=2)
+        job = trainable().training(request)
+        loop = Loop(job, request, folder, header)
+        if resuming:
+            loop.resume()
+        else:
+            # Only now is an older model replaced: the inputs have been opened and found good.
+            with staged(folder, force=True) as draft:
+                draft.mkdir()
+                (draft / "settings.json").write_text(settings.model_dump_json(indent=1) + "\n")
+        loop.run()
+    best = loop.best
+    return TrainingResult(folder, trainable.name, preset, job.steps, best["step"], best["validation"], loop.history)
+
+
+def _trainable(kind: str, name: str | None) -> Any:
+    if name is None and kind not in DEFAULT_PLUGINS:
+        raise CtsdkError(f"Train a {', '.join(DEFAULT_PLUGINS)}, or name a trainable {kind} with --plugin.")
+    found = plugin_class(kind, name or DEFAULT_PLUGINS[kind])
+    if not issubclass(found, Trainable):
+        others = [other for other, cls in registry().classes(kind).items() if issubclass(cls, Trainable)]
+        raise CtsdkError(f"The {kind} {name} has nothing to train. Trainable: {', '.join(others) or 'none'}.")
+    return found
+
+
+def _settings(plugin: Any, preset: str, options: Settings) -> TrainingSettings:
+    if preset not in plugin.presets:
+        known = ", ".join(plugin.presets)
+        raise CtsdkError(f"{plugin.name} has no preset '{preset}'.{suggest(preset, plugin.presets)} It has: {known}.")
+    check_settings(options, plugin)
+    base = plugin.presets[preset]
+    values = base.model_dump()
+    for key, value in (options or {}).items():
+        *groups, last = key.split(".")[1:]
+        place = values
+        for group in groups:
+            if not isinstance(place := place.get(group), dict):  # type: ignore[assignment]
+                raise CtsdkError(f"--set {key}: {plugin.name} has no group of settings '{group}'.")
+        with suppress(TypeError, ValueError):  # lists and null come from a command line as JSON
+            value = json.loads(value)
+        place[last] = value
+        if key == f"{plugin.name}.steps" and "epochs" in values:
+            values["epochs"] = None  # or the preset's length in epochs would overrule the user
+    try:
+        return type(base)(**values)
+    except ValidationError as error:
+        known = ", ".join(type(base).model_fields)
+        raise CtsdkError(f"{plugin.name}.{explain(error)}. The training settings of {plugin.name}: {known}.") from None
+
+
+def _check_folder(folder: Path, resume: bool, force: bool, inputs: Sequence[PathLike]) -> bool:
+    """Refuse an output that would lose something. Returns whether there is a checkpoint to go on from."""
+    checkpoint, model = (folder / CHECKPOINT).exists(), (folder / DESCRIPTION).exists()
+    if resume and checkpoint:
+        return True
+    if checkpoint and not force:
+        raise CtsdkError(f"{folder} holds a training. Add --resume to go on with it, or --force to start again.")
+    ours = (folder / "settings.json").exists()
+    if folder.is_dir() and any(folder.iterdir()) and not (ours or model):
+        raise CtsdkError(f"{folder} is a folder that holds no model, so it is kept. Choose another output.")
+    # A training that was killed before its first checkpoint has nothing to lose.
+    empty = folder.is_dir() and not any(folder.iterdir())
+    check_output(folder, force or empty or (resume and ours and not model), inputs)
+    return False

@@ -1,0 +1,159 @@
+"""The GPT: a start token, the PA's tokens, the lateral's, and then the CT's, from the feet up.
+
+With every option off this is the model of Khader et al. (2023). The options let it learn from few patients.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ctsdk_xray2ct.networks.transformer import Cache, Transformer, windowed_mask
+from ctsdk_xray2ct.networks.vocabulary import Table, Vectors
+from ctsdk_xray2ct.settings import GptSize, TokenizerSize
+
+Choose = Callable[[Tensor, Tensor | None], Tensor]
+"""From logits (n, group, codes), and the codes' vectors if the model knows them, to tokens (n, group)."""
+
+
+class Guide(NamedTuple):
+    """An estimate made along the radiographs' rays, as the CT tokenizer's latent vectors."""
+
+    latents: Tensor  # (n, z, y, x, code width)
+    views: int  # how many radiographs it was made from
+
+
+class Gpt(nn.Module):
+    vectors: Tensor
+    centre: Tensor
+    spread: Tensor
+    before: Tensor
+
+    def __init__(self, size: GptSize, tokenizer: TokenizerSize) -> None:
+        super().__init__()
+        self.size, width, ct = size, size.width, tokenizer.ct
+        self.edge = 128 // ct.reduction // size.block  # CT positions along an axis
+        self.per_view = (128 // tokenizer.radiograph.reduction) ** 2
+        self.prefix, group = 2 * self.per_view, size.block**3
+        self.start = nn.Parameter(torch.randn(width) / 50)
+        self.positions = nn.Parameter(torch.randn(self.prefix, width) / 50)
+        # A position is the sum of learnt rows, one per axis, so that neighbours start out related.
+        self.axes = nn.Parameter(torch.randn(3, self.edge, width) / 50)
+        self.radiograph = Table(tokenizer.radiograph.codes, 1, width)
+        self.transformer = Transformer(width, size.blocks, size.heads)
+        if not size.guided:
+            self.ct = Table(ct.codes, group, width)
+            return
+        self.head = Vectors(ct.codes, ct.code_width, group, width)
+        self.register_buffer("vectors", torch.zeros(ct.codes, ct.code_width))
+        self.register_buffer("centre", torch.zeros(ct.code_width))
+        self.register_buffer("spread", torch.ones(ct.code_width))
+        self.guide_in = nn.Sequential(
+            nn.Conv3d(ct.code_width, 2 * width, size.block + 2, size.block, 1),
+            nn.GELU(),
+            nn.Conv3d(2 * width, width, 1),
+        )
+        self.views_in = nn.Parameter(torch.randn(3, width) / 50)
+        self.neighbours_in = nn.Linear(3 * group * ct.code_width, width)
+        # The position before each along z, y and x. At a face it is one past the last, which holds zeros.
+        index = F.pad(torch.arange(self.edge**3).view([self.edge] * 3), (1, 0) * 3, value=self.edge**3)
+        before = torch.stack([index[:-1, 1:, 1:], index[1:, :-1, 1:], index[1:, 1:, :-1]], -1)
+        self.register_buffer("before", before.view(-1, 3), persistent=False)
+
+    @torch.no_grad()
+    def learn_codebook(self, codes: Tensor) -> None:
+        """Take the CT tokenizer's codes, centred and scaled."""
+        self.centre.copy_(codes.mean(0))
+        self.spread.fill_(codes.var(0).mean().sqrt())
+        self.vectors.copy_((codes - self.centre) / self.spread)
+
+    def grouped(self, grid: Tensor) -> Tensor:
+        """(n, z, y, x, ...) -> (n, positions, group, ...): each block of the grid becomes one position."""
+        e, b = self.edge, self.size.block
+        cells = grid.reshape(len(grid), e, b, e, b, e, b, -1).permute(0, 1, 3, 5, 2, 4, 6, 7)
+        return cells.reshape(len(grid), e**3, b**3, *grid.shape[4:])
+
+    def _grid(self, tokens: Tensor) -> Tensor:
+        e, b = self.edge, self.size.block
+        return tokens.view(-1, e, e, e, b, b, b).permute(0, 1, 4, 2, 5, 3, 6).reshape(-1, *[e * b] * 3)
+
+    def _radiograph_inputs(self, tokens: Tensor) -> Tensor:
+        """The start token and `tokens` (n, length), each at the position whose token it predicts."""
+        x = torch.cat([self.start.expand(len(tokens), 1, -1), self.radiograph.embed(tokens[..., None])], 1)
+        return x + F.pad(self.positions, (0, 0, 0, 1))[: x.shape[1]]
+
+    def _given(self, guide: Guide | None) -> tuple[Tensor, Tensor]:
+        """What is known of each CT position before any is drawn: its input, and its guide's vectors."""
+        z, y, x = self.axes
+        given = (z[:, None, None] + y[:, None] + x).flatten(0, 2)[None]
+        if not self.size.guided:
+            return given, given[..., :0]
+        if guide is None:
+            return given + self.views_in[0], given.new_zeros(1, self.edge**3, self.size.block**3, len(self.centre))
+        latents = (guide.latents - self.centre) / self.spread
+        seen = self.guide_in(latents.movedim(-1, 1)).flatten(2).transpose(1, 2)
+        return given + self.views_in[guide.views] + seen, self.grouped(latents)
+
+    def forward(
+        self, radiographs: Tensor, ct: Tensor, guide: Guide | None = None, slices: range | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The logits of every token, given those before it.
+
+        `radiographs` is (n, prefix) and `ct` a token grid. Returns (n, prefix, codes) and
+        (n, positions, group, codes), the second only for `slices` of positions if these are given.
+        """
+        slices, per_slice = slices or range(self.edge), self.edge**2
+        span = slice(slices.start * per_slice, slices.stop * per_slice)
+        given, guides = self._given(guide)
+        tokens = self.grouped(ct)
+        if self.size.guided:
+            surprises = F.pad((self.vectors[tokens] - guides).flatten(2), (0, 0, 0, 1))
+            earlier = self.neighbours_in(surprises[:, self.before[span]].flatten(2))
+        else:
+            earlier = F.pad(self.ct.embed(tokens[:, :-1]), (0, 0, 1, 0))[:, span]
+        head, body = self._radiograph_inputs(radiographs), given[:, span] + earlier
+        # The last radiograph token shares its position with the first CT input, as in any GPT.
+        x = torch.cat([head[:, :-1], body[:, :1] + head[:, -1:], body[:, 1:]], 1)
+        window = self.size.window
+        mask = windowed_mask(self.prefix, len(slices), per_slice, window, x.device) if window else None
+        first, rest = self.transformer(x, mask).split([self.prefix, body.shape[1]], 1)
+        logits = self.radiograph.logits(first)[:, :, 0]
+        if self.size.guided:
+            return logits, self.head.logits(rest, guides[:, span], self.head.table(self.vectors))
+        return logits, self.ct.logits(rest)
+
+    @torch.no_grad()
+    def sample(self, known: Tensor, guide: Guide | None, choose: Choose) -> tuple[Tensor, Tensor]:
+        """Continue the radiographs' tokens `known`: the lateral's if they are missing, and then the CT's."""
+        n, per_slice, window = len(known), self.edge**2, self.size.window or self.edge
+        cache = Cache(self.transformer, n, self.prefix + min(window, self.edge) * per_slice)
+        x = self._radiograph_inputs(known)
+        while known.shape[1] < self.prefix:
+            state = self.transformer(x, cache=cache)[:, -1]
+            known = torch.cat([known, choose(self.radiograph.logits(state), None)], 1)
+            x = self._radiograph_inputs(known)[:, -1:]
+        if x.shape[1] > 1:
+            self.transformer(x[:, :-1], cache=cache)
+
+        given, guides = self._given(guide)
+        tokens = known.new_empty(n, self.edge**3, self.size.block**3)
+        if self.size.guided:
+            table = self.head.table(self.vectors)
+            surprises = given.new_zeros(n, self.edge**3 + 1, guides[0, 0].numel())
+        for at in range(self.edge**3):
+            if at % per_slice == 0 and at >= window * per_slice:
+                cache.forget(self.prefix, per_slice)
+            now = given[:, at] + x[:, -1] if at == 0 else given[:, at]
+            if self.size.guided:
+                now = now + self.neighbours_in(surprises[:, self.before[at]].flatten(1))
+            elif at:
+                now = now + self.ct.embed(tokens[:, at - 1])
+            state = self.transformer(now[:, None], cache=cache)[:, 0]
+            if self.size.guided:
+                tokens[:, at] = chosen = choose(self.head.logits(state, guides[:, at], table), self.vectors)
+                surprises[:, at] = (self.vectors[chosen] - guides[:, at]).flatten(1)
+            else:
+                tokens[:, at] = choose(self.ct.logits(state), None)
+        return known, self._grid(tokens)

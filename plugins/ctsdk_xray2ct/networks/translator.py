@@ -1,0 +1,34 @@
+"""Everything that the `gpt` generator consists of: radiographs -> tokens -> volume."""
+
+import torch
+from torch import Tensor, nn
+
+from ctsdk_xray2ct.density import DENSEST
+from ctsdk_xray2ct.networks.gpt import Choose, Gpt, Guide
+from ctsdk_xray2ct.networks.unet import Unet
+from ctsdk_xray2ct.networks.vqgan import Vqgan
+from ctsdk_xray2ct.settings import GptSize, TokenizerSize, UnetSize
+
+
+class Translator(nn.Module):
+    """The GPT with its own copies of the tokenizer and the guide, so that a model folder stands alone."""
+
+    def __init__(self, size: GptSize, tokenizer: TokenizerSize, guide: UnetSize | None) -> None:
+        super().__init__()
+        self.gpt = Gpt(size, tokenizer)
+        self.vqgan = Vqgan(tokenizer).requires_grad_(False)
+        self.unet = Unet(guide).requires_grad_(False) if guide else None
+
+    def prompt(self, views: list[Tensor]) -> Tensor:
+        """The radiographs' tokens, (n, length)."""
+        return torch.cat([self.vqgan.radiograph.encode(view).flatten(1) for view in views], 1)
+
+    def guide(self, views: list[Tensor]) -> Guide | None:
+        if self.unet is None:
+            return None
+        return Guide(self.vqgan.ct.latents(self.unet.estimate(views).clamp(0, DENSEST)), len(views))
+
+    @torch.no_grad()
+    def tokens(self, views: list[Tensor], guide: Guide | None, choose: Choose, samples: int = 1) -> Tensor:
+        """Token grids of the CT."""
+        return self.gpt.sample(self.prompt(views).expand(samples, -1), guide, choose)[1]

@@ -1,0 +1,86 @@
+"""Named training settings.
+
+`laptop` made the bundled weights, and `refine` carried them on with the held-out patients added. `paper` follows
+Table S1 of Khader et al. (2023). `tiny` runs in seconds, to try out a dataset or an installation.
+"""
+
+from typing import Any
+
+from ctsdk_xray2ct.settings import (
+    AutoencoderSize,
+    GptSettings,
+    GptSize,
+    TokenizerSize,
+    UnetSettings,
+    UnetSize,
+    VqganSettings,
+)
+
+_TINY: dict[str, Any] = {"steps": 20, "validate_every": 10, "checkpoint_every": 10, "most_validation_scans": 1}
+_PAPER: dict[str, Any] = {"augment": False, "validate_every": 350, "most_validation_scans": 202}
+
+
+def _paper_autoencoder(channels: tuple[int, ...]) -> AutoencoderSize:
+    """Four levels take 128 to 16. The paper does not give their widths."""
+    blocks = (1, 1, 2, 2)
+    return AutoencoderSize(
+        stem=1, encoder=channels, decoder=channels, encoder_blocks=blocks, decoder_blocks=blocks, codes=8192
+    )
+
+
+def _tiny_autoencoder(levels: int) -> AutoencoderSize:
+    channels, blocks = (8,) * levels, (0,) * levels
+    return AutoencoderSize(encoder=channels, decoder=channels, encoder_blocks=blocks, decoder_blocks=blocks, codes=32)
+
+
+VQGAN = {
+    "laptop": VqganSettings(steps=6000, validate_every=1000, real_looking=0.1, holdout=2),
+    "paper": VqganSettings(
+        size=TokenizerSize(radiograph=_paper_autoencoder((32, 64, 128, 256)), ct=_paper_autoencoder((16, 32, 64, 128))),
+        optimizer="adam",
+        learning_rate=5e-6,
+        schedule="constant",
+        epochs=500,
+        batch=2,
+        crop=128,
+        crops=1,
+        radiograph_batch=50,
+        radiographs_every=12,  # with two views to a patient, both networks then see about 500 epochs
+        reconstruction=1,
+        commitment=1,
+        perceptual=1,
+        perceptual_slices=None,
+        adversarial=0.1,
+        discriminator=32,
+        **_PAPER,
+    ),
+    "tiny": VqganSettings(
+        size=TokenizerSize(radiograph=_tiny_autoencoder(4), ct=_tiny_autoencoder(3)),
+        crop=32,
+        perceptual=0,
+        discriminator=4,
+        **_TINY,
+    ),
+}
+
+UNET = {
+    "laptop": UnetSettings(steps=6000, learning_rate=3e-3),
+    "refine": UnetSettings(steps=2500, learning_rate=1.2e-3, warmup=0.04, holdout=0),
+    "tiny": UnetSettings(size=UnetSize(fine=4, coarse=(4, 8, 8), depth=1), slab=4, learning_rate=1e-2, **_TINY),
+}
+
+GPT = {
+    "laptop": GptSettings(steps=3000),
+    "refine": GptSettings(steps=1000, learning_rate=1e-3, warmup=0.04, holdout=0),
+    "paper": GptSettings(
+        size=GptSize(width=512, blocks=8, heads=8, block=1, window=None, guided=False),
+        optimizer="adamw",
+        learning_rate=6e-4,
+        schedule="cosine",
+        epochs=300,
+        batch=12,
+        slices=None,
+        **_PAPER,
+    ),
+    "tiny": GptSettings(size=GptSize(width=16, blocks=1, heads=2), slices=2, learning_rate=1e-2, **_TINY),
+}

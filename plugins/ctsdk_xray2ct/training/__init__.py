@@ -1,0 +1,1 @@
+"""The data and the training steps of the tokenizer and the generators."""

@@ -1,0 +1,86 @@
+"""Training the U-Net."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+import ctsdk
+from ctsdk_xray2ct.density import to_hu, total
+from ctsdk_xray2ct.networks.unet import Estimate, Unet
+from ctsdk_xray2ct.settings import UnetSettings
+from ctsdk_xray2ct.training import pictures
+from ctsdk_xray2ct.training.chests import Example
+from ctsdk_xray2ct.training.job import ChestJob
+
+
+def _error(estimate: Tensor, truth: Tensor) -> Tensor:
+    return F.mse_loss(estimate, truth)
+
+
+def _halved(volume: Tensor) -> Tensor:
+    for axis in (2, 3, 4):
+        volume = torch.add(*volume.unflatten(axis, (-1, 2)).unbind(axis + 1))
+    return volume / 8
+
+
+def _side_losses(estimate: Estimate, example: Example) -> Tensor:
+    """Holds the coarse stages to the truth, and teaches the network to see through a real radiograph's faults."""
+    half = _halved(example.volume)
+    truths = {64: half, 32: _halved(half)}
+    errors = [_error(stage, truths[stage.shape[-1]]) for stage in estimate.stages]
+    loss = errors[-1] + 0.15 * torch.stack(errors[:-1]).sum()
+    for reading, sums in zip(estimate.readings, example.ray_sums, strict=False):
+        label = torch.full_like(reading.linear, example.linear)
+        loss = loss + 0.005 * F.binary_cross_entropy_with_logits(reading.linear, label)
+        if not example.linear:
+            loss = loss + 0.3 * _error(reading.corrected / total(reading.corrected), sums / total(sums))
+    return loss
+
+
+class UnetJob(ChestJob):
+    model: Unet
+    settings: UnetSettings
+
+    def __init__(self, request: ctsdk.TrainingRequest) -> None:
+        super().__init__(request, "unet")
+        self.model = Unet(self.settings.size)
+        self.start(self.model)
+
+    def step(self, step: int, rng: np.random.Generator, updater: ctsdk.Updater) -> dict[str, float]:
+        errors = []
+        for _ in range(self.settings.batch):
+            example = self.chests.draw(rng, self.settings.single_view)
+            pa, lateral = example.views
+            start = 2 * int(rng.integers(65 - self.settings.slab // 2))
+            slab = slice(start, start + self.settings.slab)
+            estimate = self.model(
+                pa, None if example.single else lateral, mirrored=example.mirrored, linear=example.linear, slab=slab
+            )
+            error = _error(estimate.volume, example.volume[:, :, slab])
+            # Harder cases have larger errors, and would otherwise drown the others' gradients.
+            weight = 20 / self.settings.batch / (2.5 if example.single else 1) / (1 if example.linear else 1.5)
+            updater.backward(weight * (error + _side_losses(estimate, example)))
+            errors.append(error.item())
+        updater.apply()
+        return {"loss": float(np.mean(errors))}
+
+    def check(self, example: Example) -> dict[str, float]:
+        pa, lateral = example.views
+        two, one = self.model(pa, lateral).volume, self.model(pa, None).volume
+        truth = to_hu(example.volume)[0]
+        scores = ctsdk.chest.score(to_hu(two)[0], truth)
+        return {
+            "loss": _error(two, example.volume).item(),
+            "psnr": scores["psnr"],
+            "psnr_one_view": ctsdk.chest.psnr(to_hu(one)[0], truth),
+            "lung_dice": scores["lung_dice"],
+        }
+
+    def pictures(self) -> dict[str, list[np.ndarray]]:
+        example = self.chests.shown()
+        return {
+            "CT": pictures.planes(example.volume),
+            "two views": pictures.planes(self.model(*example.views).volume),
+            "one view": pictures.planes(self.model(example.views[0], None).volume),
+        }

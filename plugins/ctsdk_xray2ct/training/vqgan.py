@@ -1,0 +1,142 @@
+"""Training the two VQ-GANs. They share only their data: each has its own optimisers and discriminator."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+import ctsdk
+from ctsdk_xray2ct.density import to_hu
+from ctsdk_xray2ct.networks.vqgan import Autoencoder, PatchDiscriminator, Vqgan
+from ctsdk_xray2ct.settings import VqganSettings
+from ctsdk_xray2ct.training import optimizers, pictures
+from ctsdk_xray2ct.training.chests import Example
+from ctsdk_xray2ct.training.job import ChestJob
+from ctsdk_xray2ct.training.perceptual import perceptual_loss, pretrained_features
+
+PARTS = {"radiograph": 2, "ct": 3}
+
+
+def _crop(volume: Tensor, size: int, rng: np.random.Generator) -> Tensor:
+    """A random cube; the second choice if the first is mostly air."""
+    for _ in range(2):
+        z, y, x = rng.integers(volume.shape[-1] - size + 1, size=3)
+        crop = volume[..., z : z + size, y : y + size, x : x + size]
+        if crop.mean() > 0.3:
+            break
+    return crop
+
+
+def codebook_use(counts: Tensor) -> dict[str, float]:
+    """The share of the codes that occur, and the number of evenly used codes that would carry as much."""
+    shares = counts / counts.sum()
+    return {
+        "codes_used": (counts > 0).float().mean().item(),
+        "perplexity": torch.special.entr(shares).sum().exp().item(),
+    }
+
+
+class VqganJob(ChestJob):
+    model: Vqgan
+    helpers: nn.ModuleDict
+    settings: VqganSettings
+
+    def __init__(self, request: ctsdk.TrainingRequest) -> None:
+        super().__init__(request, "vqgan")
+        settings = self.settings
+        self.model = Vqgan(settings.size)
+        self.start(self.model)
+        self.helpers = nn.ModuleDict({n: PatchDiscriminator(d, settings.discriminator) for n, d in PARTS.items()})
+        self._features = pretrained_features().eval().requires_grad_(False) if settings.perceptual else nn.Module()
+        self._features.to(request.device)
+        self._counts: dict[str, Tensor] = {}
+
+    def optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        found = {}
+        # A critic that learns as fast as Muon would make it soon wins, and then teaches nothing.
+        slower = {"optimizer": "adamw", "learning_rate": self.settings.learning_rate / 4}
+        critic = self.settings.model_copy(update=slower if self.settings.optimizer == "muon" else {})
+        for name in PARTS:
+            found |= optimizers.optimizers(self.model.get_submodule(name), self.settings, name)
+            found |= optimizers.optimizers(self.helpers[name], critic, f"critic-{name}")
+        self._names = list(found)
+        return found
+
+    def step(self, step: int, rng: np.random.Generator, updater: ctsdk.Updater) -> dict[str, float]:
+        settings = self.settings
+        examples = [self.chests.draw(rng) for _ in range(settings.batch)]
+        batches = {
+            "ct": [torch.cat([_crop(e.volume, settings.crop, rng) for _ in range(settings.crops)]) for e in examples]
+        }
+        if step % settings.radiographs_every == 0:
+            examples += [self.chests.draw(rng) for _ in range(-(-settings.radiograph_batch // 2) - len(examples))]
+            batches["radiograph"] = [
+                torch.cat([view for e in examples for view in e.views][: settings.radiograph_batch])
+            ]
+        adversarial = settings.adversarial if step >= settings.adversarial_from * self.steps else 0
+        figures = {}
+        for name, chunks in batches.items():
+            losses = self._train(name, chunks, adversarial, updater)
+            figures |= {f"{name}_{key}": value for key, value in losses.items()}
+        return {"loss": figures["ct_reconstruction"], **figures}
+
+    def _train(self, name: str, chunks: list[Tensor], adversarial: float, updater: ctsdk.Updater) -> dict[str, float]:
+        """One step of an autoencoder and one of its critic, on a batch that comes in chunks to save memory."""
+        settings, network, critic = self.settings, self.model.get_submodule(name), self.helpers[name]
+        weights = {"reconstruction": settings.reconstruction, "codebook": 1.0, "commitment": settings.commitment}
+        weights |= {"perceptual": settings.perceptual, "adversarial": adversarial}
+        made = []
+        critic.requires_grad_(False)
+        for truth in chunks:
+            fake, quantized = network(truth)
+            losses = {
+                "reconstruction": F.mse_loss(fake, truth),
+                "codebook": quantized.codebook_loss,
+                "commitment": quantized.commitment_loss,
+            }
+            if settings.perceptual:
+                losses["perceptual"] = perceptual_loss(self._features, fake, truth, settings.perceptual_slices)
+            if adversarial:
+                losses["adversarial"] = F.softplus(-critic(fake)).mean()
+            updater.backward(torch.stack([weights[key] * loss for key, loss in losses.items()]).sum() / len(chunks))
+            made.append(fake.detach())
+        updater.apply(*(each for each in self._names if each.startswith(name)))
+        critic.requires_grad_(True)
+        if adversarial:
+            for truth, fake in zip(chunks, made, strict=True):
+                losses["discriminator"] = F.softplus(-critic(truth)).mean() + F.softplus(critic(fake)).mean()
+                updater.backward(losses["discriminator"] / len(chunks))
+            updater.apply(f"critic-{name}")
+        return {key: loss.item() for key, loss in losses.items() if key != "commitment"}  # it equals `codebook`
+
+    def check(self, example: Example) -> dict[str, float]:
+        views = torch.cat(example.views)
+        volume, radiographs = self._rebuilt("ct", example.volume), self._rebuilt("radiograph", views)
+        ct, radiograph = F.mse_loss(volume, example.volume).item(), F.mse_loss(radiographs, views).item()
+        return {
+            "loss": ct + radiograph,
+            "ct_psnr": ctsdk.chest.psnr(to_hu(volume), to_hu(example.volume)),
+            "radiograph_psnr": -10 * np.log10(radiograph),
+        }
+
+    def _rebuilt(self, name: str, x: Tensor) -> Tensor:
+        network: Autoencoder = getattr(self.model, name)
+        tokens = network.encode(x)
+        counts = tokens.flatten().bincount(minlength=len(network.codebook.codes))
+        self._counts[name] = counts + self._counts.get(name, 0)
+        return network.decode(tokens)
+
+    def validate(self) -> dict[str, float]:
+        self._counts = {}
+        figures = super().validate()
+        for name, counts in self._counts.items():
+            figures |= {f"{name}_{key}": value for key, value in codebook_use(counts).items()}
+        return figures
+
+    def pictures(self) -> dict[str, list[np.ndarray]]:
+        example = self.chests.shown()
+        views = [self._rebuilt("radiograph", view) for view in example.views]
+        return {
+            "original": pictures.planes(example.volume) + pictures.radiographs(example.views),
+            "from its tokens": pictures.planes(self._rebuilt("ct", example.volume)) + pictures.radiographs(views),
+        }
