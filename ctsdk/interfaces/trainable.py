@@ -20,13 +20,15 @@ if TYPE_CHECKING:
 class TrainingSettings(Options):
     """The settings of every training. A plugin subclasses this with its own."""
 
-    steps: int = Field(1000, ge=1, description="Training steps")
-    validate_every: int = Field(500, ge=1, description="Steps between validations")
-    checkpoint_every: int = Field(100, ge=1, description="Steps between the checkpoints that --resume starts from")
-    precision: Literal["auto", "mixed", "float32"] = Field(
-        "auto", description="auto uses 16-bit arithmetic where the processor has instructions for it"
+    steps: int = Field(default=1000, ge=1, description="Training steps")
+    validate_every: int = Field(default=500, ge=1, description="Steps between validations")
+    checkpoint_every: int = Field(
+        default=100, ge=1, description="Steps between the checkpoints that --resume starts from"
     )
-    clip_norm: float = Field(1.0, gt=0, description="Largest norm of a gradient")
+    precision: Literal["auto", "mixed", "float32"] = Field(
+        default="auto", description="auto uses 16-bit arithmetic where the processor has instructions for it"
+    )
+    clip_norm: float = Field(default=1.0, gt=0, description="Largest norm of a gradient")
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def describe(folder: PathLike, plugin: str | None = None) -> dict[str, Any]:
         unfinished = (Path(folder) / CHECKPOINT).exists()
         fix = "Finish its training with --resume" if unfinished else "Give a folder that `ctsdk train` wrote"
         raise CtsdkError(f"{folder} holds no trained model, as it has no {DESCRIPTION}. {fix}.")
-    with reading(folder, "a model folder"):
+    with reading(Path(folder), "a model folder"):
         description = json.loads(path.read_text())
         version, made_for, _ = description["format_version"], description["plugin"], description["model"]
         if version > FORMAT_VERSION:

@@ -17,6 +17,7 @@ from ctsdk.storage.outputs import PathLike, check_output, staged
 from ctsdk.storage.provenance import provenance
 from ctsdk.training.folder import CHECKPOINT, DESCRIPTION
 
+STARTED = "ctsdk-training.json"  # marks a folder as a training's own before it holds anything else
 DEFAULT_PLUGINS = {"tokenizer": "vqgan", "generator": "gpt", "selector": "ranking"}
 
 
@@ -74,7 +75,7 @@ def train(
             # Only now is an older model replaced: the inputs have been opened and found good.
             with staged(folder, force=True) as draft:
                 draft.mkdir()
-                (draft / "settings.json").write_text(settings.model_dump_json(indent=1) + "\n")
+                (draft / STARTED).write_text(settings.model_dump_json(indent=1) + "\n")
         loop.run()
     best = loop.best
     return TrainingResult(folder, trainable.name, preset, job.steps, best["step"], best["validation"], loop.history)
@@ -99,9 +100,9 @@ def _settings(plugin: Any, preset: str, options: Settings) -> TrainingSettings:
     values = base.model_dump()
     for key, value in (options or {}).items():
         *groups, last = key.split(".")[1:]
-        place = values
+        place: Any = values
         for group in groups:
-            if not isinstance(place := place.get(group), dict):  # type: ignore[assignment]
+            if not isinstance(place := place.get(group), dict):
                 raise CtsdkError(f"--set {key}: {plugin.name} has no group of settings '{group}'.")
         with suppress(TypeError, ValueError):  # lists and null come from a command line as JSON
             value = json.loads(value)
@@ -122,7 +123,7 @@ def _check_folder(folder: Path, resume: bool, force: bool, inputs: Sequence[Path
         return True
     if checkpoint and not force:
         raise CtsdkError(f"{folder} holds a training. Add --resume to go on with it, or --force to start again.")
-    ours = (folder / "settings.json").exists()
+    ours = (folder / STARTED).exists()
     if folder.is_dir() and any(folder.iterdir()) and not (ours or model):
         raise CtsdkError(f"{folder} is a folder that holds no model, so it is kept. Choose another output.")
     # A training that was killed before its first checkpoint has nothing to lose.

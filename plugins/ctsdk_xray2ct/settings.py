@@ -8,15 +8,15 @@ import ctsdk
 
 
 class UnetSize(ctsdk.Options):
-    fine: PositiveInt = Field(32, description="Channels at 64³")
-    coarse: tuple[PositiveInt, PositiveInt, PositiveInt] = Field((32, 64, 96), description="At 32³, 16³ and 8³")
-    depth: PositiveInt = Field(2, description="Residual blocks at 8³")
+    fine: PositiveInt = Field(default=32, description="Channels at 64³")
+    coarse: tuple[PositiveInt, PositiveInt, PositiveInt] = Field(default=(32, 64, 96), description="At 32³, 16³ and 8³")
+    depth: PositiveInt = Field(default=2, description="Residual blocks at 8³")
 
 
 class AutoencoderSize(ctsdk.Options):
     """Channels and residual blocks are listed per level, from the finest; each level halves the size."""
 
-    stem: Literal[1, 2] = Field(2, description="2 starts at half the resolution, which saves most of the work")
+    stem: Literal[1, 2] = Field(default=2, description="2 starts at half the resolution, which saves most of the work")
     encoder: tuple[PositiveInt, ...] = Field(min_length=1, max_length=5)
     decoder: tuple[PositiveInt, ...]
     encoder_blocks: tuple[NonNegativeInt, ...]
@@ -49,9 +49,11 @@ class GptSize(ctsdk.Options):
     width: PositiveInt = 128
     blocks: PositiveInt = 4
     heads: PositiveInt = 4
-    block: Literal[1, 2, 4] = Field(2, description="A position holds block³ tokens of the CT, drawn at once")
-    window: PositiveInt | None = Field(2, description="Slices of positions that attention reaches; null for all")
-    guided: bool = Field(True, description="Each position also gets a unet's ray-aligned estimate")
+    block: Literal[1, 2, 4] = Field(default=2, description="A position holds block³ tokens of the CT, drawn at once")
+    window: PositiveInt | None = Field(
+        default=2, description="Slices of positions that attention reaches; null for all"
+    )
+    guided: bool = Field(default=True, description="Each position also gets a unet's ray-aligned estimate")
 
     @model_validator(mode="after")
     def _whole_heads(self) -> Self:
@@ -62,34 +64,36 @@ class GptSize(ctsdk.Options):
 
 class Optimization(ctsdk.TrainingSettings):
     optimizer: Literal["muon", "adam", "adamw"] = "muon"
-    learning_rate: float = Field(2e-3, gt=0)
-    weight_decay: float = Field(0.05, ge=0)
+    learning_rate: float = Field(default=2e-3, gt=0)
+    weight_decay: float = Field(default=0.05, ge=0)
     schedule: Literal["linear", "cosine", "constant"] = "linear"
-    warmup: float = Field(0.01, ge=0, le=1, description="Share of the steps in which the learning rate rises")
+    warmup: float = Field(default=0.01, ge=0, le=1, description="Share of the steps in which the learning rate rises")
 
 
 class ChestSettings(Optimization):
-    epochs: float | None = Field(None, gt=0, description="Passes over the patients, in place of `steps`")
-    batch: PositiveInt = Field(1, description="Chests in a step")
-    holdout: int = Field(2, ge=0, description="Patients to validate on, if the dataset sets none aside")
+    epochs: float | None = Field(default=None, gt=0, description="Passes over the patients, in place of `steps`")
+    batch: PositiveInt = Field(default=1, description="Chests in a step")
+    holdout: int = Field(default=2, ge=0, description="Patients to validate on, if the dataset sets none aside")
     most_validation_scans: PositiveInt = 16
-    augment: bool = Field(True, description="Warp and mirror every chest")
-    real_looking: float = Field(0.2, ge=0, le=1, description="Share of radiographs with a real one's faults")
+    augment: bool = Field(default=True, description="Warp and mirror every chest")
+    real_looking: float = Field(default=0.2, ge=0, le=1, description="Share of radiographs with a real one's faults")
 
 
 class VqganSettings(ChestSettings):
     size: TokenizerSize = TokenizerSize()
-    crop: int = Field(48, ge=8, le=128, description="Edge of the cubes that the 3D network trains on")
-    crops: PositiveInt = Field(2, description="Cubes from each chest")
+    crop: int = Field(default=48, ge=8, le=128, description="Edge of the cubes that the 3D network trains on")
+    crops: PositiveInt = Field(default=2, description="Cubes from each chest")
     radiograph_batch: PositiveInt = 2
-    radiographs_every: PositiveInt = Field(3, description="Steps between two of the 2D network")
-    reconstruction: float = Field(20.0, ge=0, description="Weight of the squared error; the codebook loss has 1")
-    commitment: float = Field(0.25, ge=0)
-    perceptual: float = Field(0.3, ge=0)
-    perceptual_slices: PositiveInt | None = Field(8, description="Slices compared in a step; null for all")
-    adversarial: float = Field(0.08, ge=0)
-    adversarial_from: float = Field(0.4, ge=0, le=1, description="Share of the steps without the discriminator")
-    discriminator: PositiveInt = Field(16, description="Its first layer's channels")
+    radiographs_every: PositiveInt = Field(default=3, description="Steps between two of the 2D network")
+    reconstruction: float = Field(
+        default=20.0, ge=0, description="Weight of the squared error; the codebook loss has 1"
+    )
+    commitment: float = Field(default=0.25, ge=0)
+    perceptual: float = Field(default=0.3, ge=0)
+    perceptual_slices: PositiveInt | None = Field(default=8, description="Slices compared in a step; null for all")
+    adversarial: float = Field(default=0.08, ge=0)
+    adversarial_from: float = Field(default=0.4, ge=0, le=1, description="Share of the steps without the discriminator")
+    discriminator: PositiveInt = Field(default=16, description="Its first layer's channels")
 
     @model_validator(mode="after")
     def _whole_tokens(self) -> Self:
@@ -100,25 +104,31 @@ class VqganSettings(ChestSettings):
 
 class UnetSettings(ChestSettings):
     size: UnetSize = UnetSize()
-    single_view: float = Field(0.25, ge=0, le=1, description="Share of examples without a lateral")
-    slab: int = Field(20, ge=4, le=128, multiple_of=2, description="Slices that a step draws at full resolution")
+    single_view: float = Field(default=0.25, ge=0, le=1, description="Share of examples without a lateral")
+    slab: int = Field(
+        default=20, ge=4, le=128, multiple_of=2, description="Slices that a step draws at full resolution"
+    )
 
 
 class GptSettings(ChestSettings):
     size: GptSize = GptSize()
-    slices: PositiveInt | None = Field(4, description="Slices of positions in an example; null for all")
-    single_view: float = Field(0.25, ge=0, le=1, description="Share of guides made without the lateral")
-    unguided: float = Field(0.1, ge=0, le=1, description="Share of examples without their guide")
-    hidden_context: float = Field(0.4, ge=0, le=1, description="Share of earlier tokens replaced by the guide's")
+    slices: PositiveInt | None = Field(default=4, description="Slices of positions in an example; null for all")
+    single_view: float = Field(default=0.25, ge=0, le=1, description="Share of guides made without the lateral")
+    unguided: float = Field(default=0.1, ge=0, le=1, description="Share of examples without their guide")
+    hidden_context: float = Field(
+        default=0.4, ge=0, le=1, description="Share of earlier tokens replaced by the guide's"
+    )
 
 
 class UnetOptions(ctsdk.Options):
-    fit: bool = Field(True, description="Fit the volume to the radiographs at the end")
+    fit: bool = Field(default=True, description="Fit the volume to the radiographs at the end")
 
 
 class GptOptions(ctsdk.Options):
-    temperature: float = Field(1.0, ge=0, description="0 always takes the likeliest token")
-    top_k: PositiveInt | None = Field(None, description="Draw only from so many of the likeliest tokens")
-    draws: int = Field(8, ge=1, le=1024, description="Draws averaged for each token of a guided model")
-    guided: bool | None = Field(None, description="Use the ray-aligned guide. Default: if the model has one")
-    fit: bool | None = Field(None, description="Fit the volume to the radiographs. Default: if the model has a guide")
+    temperature: float = Field(default=1.0, ge=0, description="0 always takes the likeliest token")
+    top_k: PositiveInt | None = Field(default=None, description="Draw only from so many of the likeliest tokens")
+    draws: int = Field(default=8, ge=1, le=1024, description="Draws averaged for each token of a guided model")
+    guided: bool | None = Field(default=None, description="Use the ray-aligned guide. Default: if the model has one")
+    fit: bool | None = Field(
+        default=None, description="Fit the volume to the radiographs. Default: if the model has a guide"
+    )

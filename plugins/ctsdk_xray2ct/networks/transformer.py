@@ -38,7 +38,7 @@ class _Block(nn.Module):
             memory = qkv[1:]  # (2, n, heads, length, head width)
         else:
             memory[..., -length:, :] = qkv[1:]
-        seen = F.scaled_dot_product_attention(qkv[0], *memory.unbind(), mask, is_causal=mask is None and length > 1)
+        seen = F.scaled_dot_product_attention(qkv[0], memory[0], memory[1], mask, is_causal=mask is None and length > 1)
         x = x + self.attention_out(seen.transpose(1, 2).flatten(2))
         return x + self.mlp_out(F.gelu(self.mlp_in(self.mlp_norm(x))))
 

@@ -86,7 +86,7 @@ class Autoencoder(nn.Module):
         self.codebook = Codebook(size.codes, size.code_width)
 
         wide, counts = size.decoder[::-1], size.decoder_blocks[::-1]
-        decoder = [conv(dims, size.code_width, wide[0]), residuals(dims, wide[0], counts[0])]
+        decoder: list[nn.Module] = [conv(dims, size.code_width, wide[0]), residuals(dims, wide[0], counts[0])]
         for (a, b), blocks in zip(pairwise(wide), counts[1:], strict=True):
             decoder += [Up(dims, a, b), residuals(dims, b, blocks)]
         self.decoder = nn.Sequential(*decoder, Up(dims, wide[-1], 1, 3) if size.stem == 2 else conv(dims, wide[-1], 1))

@@ -47,7 +47,7 @@ def _mark(image: np.ndarray, rng: np.random.Generator) -> None:
         row = rng.choice([row, len(image) - 12 - row // 6])
         image[row : row + height, column : column + width][rng.random((height, width)) < 0.6] = rng.uniform(0.6, 1)
     if rng.random() < 0.2:
-        np.rot90(image, rng.integers(4))[: rng.integers(1, 6)] = rng.uniform(0.6, 1)
+        np.rot90(image, int(rng.integers(4)))[: rng.integers(1, 6)] = rng.uniform(0.6, 1)
 
 
 def misalign(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -52,7 +52,7 @@ class VqganJob(ChestJob):
         self._counts: dict[str, Tensor] = {}
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
-        found = {}
+        found: dict[str, torch.optim.Optimizer] = {}
         # A critic that learns as fast as Muon would make it soon wins, and then teaches nothing.
         slower = {"optimizer": "adamw", "learning_rate": self.settings.learning_rate / 4}
         critic = self.settings.model_copy(update=slower if self.settings.optimizer == "muon" else {})
@@ -74,7 +74,7 @@ class VqganJob(ChestJob):
                 torch.cat([view for e in examples for view in e.views][: settings.radiograph_batch])
             ]
         adversarial = settings.adversarial if step >= settings.adversarial_from * self.steps else 0
-        figures = {}
+        figures: dict[str, float] = {}
         for name, chunks in batches.items():
             losses = self._train(name, chunks, adversarial, updater)
             figures |= {f"{name}_{key}": value for key, value in losses.items()}
