@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 import ctsdk
-from ctsdk_cli import general, industrial
+from ctsdk_cli import chest, general, industrial
 
 app = typer.Typer(
     help="Plan, simulate and reconstruct industrial CT scans, and generate chest CT from radiographs.",
@@ -20,6 +20,7 @@ app = typer.Typer(
 
 
 app.add_typer(industrial.app)
+app.add_typer(chest.app)
 app.add_typer(general.app)
 
 

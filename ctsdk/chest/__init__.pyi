@@ -8,8 +8,13 @@ from .constants import VOXEL_SIZE as VOXEL_SIZE
 from .cube import to_cube as to_cube
 from .dataset import Case as Case
 from .dataset import Dataset as Dataset
+from .example import example_radiographs as example_radiographs
+from .framing import frame as frame
+from .measurements import measure as measure
 from .projection import radiograph as radiograph
 from .projection import ray_sums as ray_sums
+from .result import GeneratedChest as GeneratedChest
+from .result import spread_path as spread_path
 from .scores import dice as dice
 from .scores import psnr as psnr
 from .scores import score as score

@@ -15,14 +15,16 @@ def _largest(mask: np.ndarray) -> np.ndarray:
     return labels == 1 + np.bincount(labels.ravel())[1:].argmax() if count else mask
 
 
+def spanned(mask: np.ndarray) -> np.ndarray:
+    """Each row filled from its first true pixel to its last."""
+    return np.maximum.accumulate(mask, 1) & np.maximum.accumulate(mask[:, ::-1], 1)[:, ::-1]
+
+
 def _fill_slices(mask: np.ndarray) -> np.ndarray:
     """Fill holes slice by slice: in 3D the lungs are no holes, as the trachea joins them to the room."""
     padded = np.pad(~mask, ((0, 0), (1, 1), (1, 1)), constant_values=True)
     for side in (0, -1):  # where the array's side cuts through a wide chest, it stands in for the chest wall
-        cut = mask[:, :, side]
-        padded[:, 1:-1, side] = ~(
-            np.maximum.accumulate(cut, 1) & np.maximum.accumulate(cut[:, ::-1], 1)[:, ::-1]
-        )
+        padded[:, 1:-1, side] = ~spanned(mask[:, :, side])
     labels, _ = ndimage.label(padded, np.pad(_IN_SLICE, ((1, 1), (0, 0), (0, 0))))
     return ((labels != labels[:, :1, :1]) & (labels != labels[:, -1:, :1]))[:, 1:-1, 1:-1]
 
@@ -45,7 +47,7 @@ def lung_mask(hu: np.ndarray) -> np.ndarray:
 
 
 def lung_levels(lungs: np.ndarray) -> slice:
-    """The slices from the lungs' bases to their apices. The trachea, which goes on upward, is too thin to count."""
+    """The slices from the lungs' bases to their apices. The trachea is too thin to count."""
     area = lungs.sum(axis=(1, 2))
     levels = np.flatnonzero(area >= 0.04 * area.max())
     return slice(levels[0], levels[-1] + 1)

@@ -52,9 +52,7 @@ def find_sources(folder: Path) -> tuple[list[Source], list[Path]]:
     sources = [Source(file, [file], str(file)) for file in files if suffix(file) in NIFTI]
     others = [file for file in files if suffix(file) not in NIFTI and file.is_file()]
     series, unreadable = find_series(track(others, "Finding series"))
-    sources += [
-        Source(Path(os.path.commonpath([f.parent for f in s.files])), s.files, s.patient) for s in series
-    ]
+    sources += [Source(Path(os.path.commonpath([f.parent for f in s.files])), s.files, s.patient) for s in series]
     return sources, unreadable
 
 

@@ -55,9 +55,7 @@ def listed_split(folder: Path, sources: list[Source]) -> tuple[list[Source], dic
             raise CtsdkError(f"{path}, line {line}: the split '{cell}' must be train, validation or test.")
         name = Path((file or patient).replace("\\", "/")).as_posix().casefold() if file or patient else ""
         if rows.setdefault(name, (patient, split)) != (patient, split):
-            raise CtsdkError(
-                f"{path}, line {line}, contradicts an earlier row for the same scan. Remove one."
-            )
+            raise CtsdkError(f"{path}, line {line}, contradicts an earlier row for the same scan. Remove one.")
     listed, splits, used = [], dict[str, str](), set()
     for source in sources:
         if found := next((name for name in _names(source, folder) if name in rows), None):

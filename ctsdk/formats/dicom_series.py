@@ -32,9 +32,7 @@ def find_series(files: Iterable[Path]) -> tuple[list[Series], list[Path]]:
     unreadable = []
     for path in files:
         try:
-            header = pydicom.dcmread(
-                path, specific_tags=["SeriesInstanceUID", "PatientID", "StudyInstanceUID"]
-            )
+            header = pydicom.dcmread(path, specific_tags=["SeriesInstanceUID", "PatientID", "StudyInstanceUID"])
             patient = str(header.get("PatientID") or header.get("StudyInstanceUID") or path.parent)
             found.setdefault(str(header.SeriesInstanceUID), Series(patient)).files.append(path)
         except Exception as error:
@@ -56,9 +54,7 @@ def _slices(files: Sequence[Path], name: str) -> list[pydicom.FileDataset]:
         for header in headers
         if "LOCALIZER" not in header.get("ImageType", ()) and header.get("ImageOrientationPatient")
     ]
-    layouts = [
-        (h.Rows, h.Columns, *np.round([*h.ImageOrientationPatient, *h.PixelSpacing], 2)) for h in headers
-    ]
+    layouts = [(h.Rows, h.Columns, *np.round([*h.ImageOrientationPatient, *h.PixelSpacing], 2)) for h in headers]
     usual = max(Counter(layouts).items(), key=lambda item: item[1], default=((), 0))[0]
     return [header for header, layout in zip(headers, layouts, strict=True) if layout == usual]
 
@@ -67,9 +63,7 @@ def _hounsfield(path: Path) -> np.ndarray:
     with reading(path, "a DICOM slice"):
         image = pydicom.dcmread(path)
         stored = image.pixel_array
-        hu = stored * np.float32(image.get("RescaleSlope") or 1) + np.float32(
-            image.get("RescaleIntercept") or 0
-        )
+        hu = stored * np.float32(image.get("RescaleSlope") or 1) + np.float32(image.get("RescaleIntercept") or 0)
     return np.where(stored == (image.get("PixelPaddingValue") or np.nan), AIR, hu)
 
 

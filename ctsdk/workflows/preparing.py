@@ -21,9 +21,7 @@ from ctsdk.storage.provenance import provenance
 from ctsdk.storage.store import create_store, write_array
 
 
-def prepare(
-    folder: PathLike, output: PathLike | None = None, *, seed: int = 0, force: bool = False
-) -> dict[str, Any]:
+def prepare(folder: PathLike, output: PathLike | None = None, *, seed: int = 0, force: bool = False) -> dict[str, Any]:
     """Turn the DICOM series and NIfTI files under `folder` into a dataset of 320 mm cubes, split by patient.
 
     One scan is in memory at a time, and a run that was stopped goes on where it was when started again.
@@ -32,9 +30,7 @@ def prepare(
     """
     folder = Path(folder)
     if not folder.is_dir():
-        raise CtsdkError(
-            f"{folder} is no folder. Give the folder that holds the DICOM series or NIfTI files."
-        )
+        raise CtsdkError(f"{folder} is no folder. Give the folder that holds the DICOM series or NIfTI files.")
     output = Path(output or default_output(folder, "dataset"))
     check_output(output, force, [folder], [".zarr"])
     sources, unreadable = find_sources(folder)
@@ -101,9 +97,7 @@ def _keep(cube: np.ndarray, path: Path) -> None:
         write_array(group, "hu", cube, ("z", "y", "x"))
 
 
-def _cases(
-    sources: list[Source], ids: list[str], listed: dict[str, str] | None, seed: int
-) -> list[dict[str, Any]]:
+def _cases(sources: list[Source], ids: list[str], listed: dict[str, str] | None, seed: int) -> list[dict[str, Any]]:
     """Number the cases and patients. Copies of one scan count as one patient, whatever they are called."""
     owners = [source.patient for source in sources]
     for later, source in enumerate(sources):
@@ -112,13 +106,9 @@ def _cases(
             if listed is None or listed[old] == listed[new]:
                 owners = [new if owner == old else owner for owner in owners]
             else:
-                warn(
-                    f"{source.path} looks like a copy of {sources[earlier].path}, which is in another split."
-                )
+                warn(f"{source.path} looks like a copy of {sources[earlier].path}, which is in another split.")
     numbers = {owner: number for number, owner in enumerate(dict.fromkeys(owners), 1)}
-    splits = (
-        {n: listed[o] for o, n in numbers.items()} if listed else random_split(list(numbers.values()), seed)
-    )
+    splits = {n: listed[o] for o, n in numbers.items()} if listed else random_split(list(numbers.values()), seed)
     return [
         {"name": f"case-{index:04}", "id": id_, "patient": numbers[owner], "split": splits[numbers[owner]]}
         for index, (id_, owner) in enumerate(zip(ids, owners, strict=True), 1)

@@ -1,0 +1,86 @@
+"""Lung volumes and the widths of heart and chest, from a cube in HU."""
+
+import numpy as np
+from scipy import ndimage
+from skimage.segmentation import watershed
+
+from ctsdk.chest.anatomy import LUNG_THRESHOLD, lung_levels, lung_mask
+from ctsdk.chest.constants import VOXEL_SIZE
+
+ABSOLUTE = ("left_lung_ml", "right_lung_ml", "lung_volume_ml", "heart_width_mm", "chest_width_mm")
+RELATIVE = ("left_lung_share", "cardiothoracic_ratio")
+SURELY_ONE_SIDE_MM = 40  # from the midline
+ABOVE_DOME = 0.8  # of the lung's largest cross-section; less means that the diaphragm cuts in
+FLATTEST_BORDER = 1.5  # mm outward per mm downward
+
+
+def split_lungs(hu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The right and the left lung. They are parted where they are thinnest, and share the airways."""
+    lungs = lung_mask(hu)
+    if not lungs.any():
+        return lungs, lungs
+    window = ndimage.find_objects(lungs.view(np.uint8))[0]
+    midline = ndimage.center_of_mass(hu[lung_levels(lungs)] > LUNG_THRESHOLD)[2]
+    x = (np.arange(hu.shape[2]) - midline) * VOXEL_SIZE
+    seeds = lungs * ((x < -SURELY_ONE_SIDE_MM) + 2 * (x > SURELY_ONE_SIDE_MM))
+    sides = np.zeros(hu.shape, np.uint8)
+    depth = ndimage.distance_transform_cdt(lungs[window])
+    sides[window] = watershed(-depth, seeds[window], mask=lungs[window])
+    left = (sides == 2) | (lungs & (sides == 0) & (x > 0))
+    return lungs & ~left, left
+
+
+def _heart_border(lung: np.ndarray, front: np.ndarray, beside: np.ndarray) -> float:
+    """The x index up to which the heart pushes into a lung that lies towards high x.
+
+    As on a PA radiograph, the border is where the lung's depth halves, in the rows above the diaphragm.
+    Only the lung in `front` counts, since the lung behind the heart would hide the border.
+    `beside` is the part of the lung that only the diaphragm narrows, and not the heart.
+    """
+    depth = np.pad((lung & front).sum(axis=1), ((0, 0), (1, 0)))
+    area = beside.sum(axis=(1, 2))
+    widest, levels = area.argmax(), lung_levels(lung)
+    borders: list[float] = []
+    for z in range(max((levels.start + levels.stop) // 2, widest), levels.start, -1):
+        row, half = depth[z], depth[z].max() / 2
+        if not half or (z < widest and area[z] < ABOVE_DOME * area.max()):
+            break
+        first = int(np.argmax(row >= half))
+        border = first - 2 + (half - row[first - 1]) / (row[first] - row[first - 1])
+        # Going down, the border turns outward where the heart meets the diaphragm.
+        if z < widest and len(borders) > 1 and border - borders[-2] > 2 * FLATTEST_BORDER:
+            return max(borders[:-1])
+        borders.append(border)
+    return max(borders, default=np.nan)
+
+
+def heart_borders(right: np.ndarray, left: np.ndarray) -> tuple[float, float]:
+    """The x indices of the heart's farthest points to the patient's right and left."""
+    _, y, _ = ndimage.center_of_mass(right | left)
+    front = (np.arange(right.shape[1]) <= y)[:, None]
+    from_far_side = _heart_border(right[..., ::-1], front, right)
+    return right.shape[2] - 1 - from_far_side, _heart_border(left, front, left & ~front)
+
+
+def measure(hu: np.ndarray) -> dict[str, float]:
+    """Sizes in ml and mm for 2.5 mm voxels, and their ratios. What cannot be found is NaN.
+
+    The heart's width is its transverse diameter, and the chest's the widest span of both lungs.
+    """
+    right, left = split_lungs(hu)
+    if not (right | left).any():
+        return dict.fromkeys(ABSOLUTE + RELATIVE, np.nan)
+    right_ml, left_ml = (lung.sum() * VOXEL_SIZE**3 / 1000 for lung in (right, left))
+    heart = np.ptp(heart_borders(right, left)) * VOXEL_SIZE
+    spans = [np.ptp(np.flatnonzero(row)) + 1 for row in (right | left).any(axis=1) if row.any()]
+    chest = max(spans) * VOXEL_SIZE if right.any() and left.any() else np.nan
+    values = (
+        left_ml,
+        right_ml,
+        left_ml + right_ml,
+        heart,
+        chest,
+        left_ml / (left_ml + right_ml),
+        heart / chest,
+    )
+    return dict(zip(ABSOLUTE + RELATIVE, map(float, values), strict=True))

@@ -1,0 +1,145 @@
+"""Scoring generators on prepared datasets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctsdk.chest.atlas import VIEWS
+from ctsdk.chest.baselines import Baselines
+from ctsdk.chest.dataset import SPLITS, Case, Dataset
+from ctsdk.chest.identity import is_among
+from ctsdk.chest.measurements import measure
+from ctsdk.chest.projection import radiograph
+from ctsdk.chest.result import sample
+from ctsdk.chest.scores import score
+from ctsdk.errors import CtsdkError, warn
+from ctsdk.formats.tables import write_table
+from ctsdk.interfaces.generator import Generator
+from ctsdk.progress import track
+from ctsdk.registry import Settings, check_settings
+from ctsdk.storage.outputs import PathLike, check_output, staged
+from ctsdk.training.folder import describe
+from ctsdk.workflows.generating import DEFAULT_GENERATOR, load_generator
+
+SIZES = {"lung_volume_ml": "lung_volume_error_percent", "heart_width_mm": "heart_width_error_percent"}
+SCORES = ("psnr", "mean_error", "lung_dice", "bone_dice", "sharpness", *SIZES.values())
+
+
+def _generators(
+    plugins: Sequence[str], models: Sequence[PathLike], options: Settings, device: str | None
+) -> dict[str, Generator]:
+    """Each model, and each plugin for which no model is given, by the name of its rows."""
+    trained = [describe(model)["plugin"] for model in models]
+    bare = [name for name in dict.fromkeys(name.lower() for name in plugins) if name not in trained]
+    loaded = [load_generator(name, None, options, device) for name in bare or [DEFAULT_GENERATOR] * (not models)]
+    named = {generator.name: generator for generator in loaded}
+    for number, (name, model) in enumerate(zip(trained, models, strict=True), 1):
+        named[f"{name}, model {number}" if trained.count(name) > 1 else name] = load_generator(
+            name, model, options, device
+        )
+    check_settings(options, *named.values())
+    return named
+
+
+def _same_patient(case: Case, cases: Sequence[Case]) -> list[Case]:
+    return [c for c in cases if (c.store is case.store and c.patient == case.patient) or is_among(c.id, [case.id])]
+
+
+def _row(hu: np.ndarray, truth: np.ndarray, true_sizes: dict[str, float]) -> dict[str, float]:
+    row, sizes = score(hu, truth), measure(hu)
+    for name, error in SIZES.items():
+        row |= {
+            error: 100 * (sizes[name] / true_sizes[name] - 1),
+            name: sizes[name],
+            f"true_{name}": true_sizes[name],
+        }
+    return row
+
+
+def _means(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Errors of size are averaged without their signs. One that is missing leaves its mean missing."""
+    groups: dict[tuple[str, int], list[dict[str, Any]]] = {}
+    for row in rows:
+        groups.setdefault((row["method"], row["views"]), []).append(row)
+    return [
+        {
+            "method": method,
+            "views": views,
+            **{key: float(np.abs([r[key] for r in group]).mean()) for key in SCORES},
+        }
+        for (method, views), group in groups.items()
+    ]
+
+
+def evaluate_generators(
+    datasets: Sequence[PathLike],
+    plugins: Sequence[str] = (),
+    *,
+    models: Sequence[PathLike] = (),
+    split: str | None = None,
+    output: PathLike | None = None,
+    options: Settings = None,
+    seed: int = 0,
+    device: str | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Score generators from two views and from one, beside baselines made from the `train` patients.
+
+    `split` is train, validation, test or all; by default test, or all if there is no test patient. Patients
+    that any of the models was trained on are left out for every method, so that the rows compare.
+    """
+    if split not in (None, "all", *SPLITS):
+        raise CtsdkError(f"--split must be {', '.join(SPLITS)} or all, not '{split}'.")
+    check_output(output, force, [*datasets, *models], [".csv"])
+    numbered = [(number, case) for number, path in enumerate(datasets, 1) for case in Dataset(path).cases]
+    everyone = [case for _, case in numbered]
+    split = split or ("test" if any(case.split == "test" for case in everyone) else "all")
+    chosen = [(number, case) for number, case in numbered if split in ("all", case.split)]
+    if not chosen:
+        raise CtsdkError(f"{Path(datasets[0])} has no {split} patients. Choose another --split.")
+    generators = _generators(plugins, models, options, device)
+    trained_on = [id_ for generator in generators.values() for id_ in generator.trained_on]
+    seen = {id(c) for case in everyone if is_among(case.id, trained_on) for c in _same_patient(case, everyone)}
+    left_out = [case.name for _, case in chosen if id(case) in seen]
+    if len(left_out) == len(chosen):
+        raise CtsdkError(f"The model was trained on every patient of --split {split}. Prepare other patients.")
+    if left_out:
+        warn(f"{len(left_out)} of {len(chosen)} cases are left out: a model was trained on their patients.")
+    training = [case for case in everyone if case.split == "train"]
+    baselines, rows = Baselines(training), []
+    for number, case in track([pair for pair in chosen if id(pair[1]) not in seen], "Scoring"):
+        truth = case.read()
+        (pa, lateral), true_sizes = (radiograph(truth, view) for view in VIEWS), measure(truth)
+        answers = [
+            (name, 2, hu) for name, hu in baselines.volumes([pa, lateral], _same_patient(case, training)).items()
+        ]
+        for name, generator in generators.items():
+            answers += [(name, n, sample(generator, pa, side, 1, seed)[0]) for n, side in ((2, lateral), (1, None))]
+        for method, views, hu in answers:
+            rows.append(
+                {
+                    "dataset": number,
+                    "case": case.name,
+                    "method": method,
+                    "views": views,
+                    **_row(hu, truth, true_sizes),
+                }
+            )
+    if len(_means(rows)) == 2 * len(generators):
+        warn("There are no baselines, since they need other train patients than the ones scored.")
+    if output:
+        with staged(output, force) as draft:
+            write_table(
+                draft,
+                list(rows[0]),
+                ([round(v, 4) if isinstance(v, float) else v for v in row.values()] for row in rows),
+            )
+    return {
+        "split": split,
+        "cases": len(chosen) - len(left_out),
+        "left_out": left_out,
+        "means": _means(rows),
+        "rows": rows,
+    }

@@ -1,0 +1,135 @@
+"""Generating and evaluating, with a generator whose answer is known."""
+
+import csv
+import json
+import shutil
+
+import nibabel
+import numpy as np
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+import ctsdk
+from chest import phantoms
+from ctsdk_cli.chest import app
+
+PA, LATERAL = ctsdk.chest.example_radiographs()
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def table(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_command_writes_a_volume_its_spread_and_a_report(tmp_path, fake, cube):
+    pa = shutil.copy(PA, tmp_path / "Secret.png")
+    outputs = ("-o", tmp_path / "out/ct.nii.gz", "--report", tmp_path / "out/ct.html")
+    done = run("generate", "--pa", pa, "--lateral", LATERAL, "--generator", "fake", "--samples", 2, "--json", *outputs)
+    result, image = json.loads(done.stdout), nibabel.load(tmp_path / "out/ct.nii.gz")
+    bead = nibabel.affines.apply_affine(image.affine, np.argwhere(image.get_fdata() > 1000).mean(axis=0))
+    assert bead * (-1, -1, 1) == pytest.approx(phantoms.BEAD, abs=1)  # NIfTI's world is RAS
+    low, high = result["ranges"]["lung_volume_ml"]
+    assert low < high == result["measurements"]["lung_volume_ml"] == round((cube == -850).sum() * 2.5**3 / 1000, 1)
+    spread = ctsdk.load(result["spread"])
+    assert (spread.data[:98].max(), spread.data.max()) == pytest.approx((0, 890 / 2**0.5))
+    page = (tmp_path / "out/ct.html").read_text()
+    assert page.count("data:image/png") == 2
+    assert "Secret" not in page
+    for text in (page, spread.notice, image.header["descrip"].item().decode(), result["notice"]):
+        assert "Synthetic, not for diagnosis" in text
+
+
+def test_without_a_pixel_size_there_are_only_ratios(tmp_path, fake, pa):
+    Image.fromarray(pa).save(tmp_path / "Secret.png")
+    ctsdk.generate(tmp_path / "Secret.png", generator="fake", output=tmp_path / "ct.zarr", report=tmp_path / "a.html")
+    assert ctsdk.load(tmp_path / "ct.zarr").metadata["measurements"].keys() == {
+        "left_lung_share",
+        "cardiothoracic_ratio",
+    }
+    assert " ml<" not in (tmp_path / "a.html").read_text()
+    assert "Secret" not in (tmp_path / "ct.zarr/zarr.json").read_text()
+
+
+def test_a_deterministic_generator_claims_no_certainty(fake):
+    fake.stochastic = False
+    with pytest.warns(ctsdk.CtsdkWarning, match="no spread"):
+        result = ctsdk.generate(PA, generator="fake", samples=3)
+    assert (result.spread, result.ranges) == (None, {})
+
+
+def test_a_failure_leaves_no_output(tmp_path, fake, monkeypatch):
+    (tmp_path / "file").touch()
+    with pytest.raises(ctsdk.CtsdkError, match="could not be written"):
+        ctsdk.generate(PA, generator="fake", output=tmp_path / "ct.zarr", report=tmp_path / "file/ct.html")
+    for bad in ({"samples": 0}, {"samples": 10**6}, {"output": tmp_path / "ct.npy"}, {"options": {"gpt.x": 1}}):
+        with pytest.raises(ctsdk.CtsdkError):
+            ctsdk.generate(PA, generator="fake", **bad)
+    monkeypatch.setattr(fake, "generate", lambda *_: np.full((1, 128, 128, 128), np.nan))
+    with pytest.raises(ctsdk.CtsdkError, match="not finite"):
+        ctsdk.generate(PA, generator="fake", output=tmp_path / "ct.zarr")
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+@pytest.mark.filterwarnings("ignore::ctsdk.CtsdkWarning")
+def test_a_table_of_cases_goes_on_past_bad_ones(tmp_path, fake, pa):
+    Image.fromarray(pa).save(tmp_path / "pa.png")
+    (tmp_path / "Secret's (é).png").write_text("no image")
+    lines = ["Case;PA;Pixel size (mm)", "bad;Secret's (é).png;", "=1+1;pa.png;2,5", "lost;Secret.png;"]
+    (tmp_path / "cases.csv").write_text("\r\n".join([*lines, "typo;pa.png;big", ";pa.png;"]), "utf-8-sig")
+    done = run("generate", "--cases", tmp_path / "cases.csv", "--generator", "fake", "-o", tmp_path / "out")
+    rows = table(tmp_path / "out/measurements.csv")
+    assert done.exit_code == 1
+    assert [row["status"] for row in rows] == ["failed", "ok", "failed", "failed", "ok"]
+    assert (rows[1]["case"], rows[1]["chest_width_mm"], rows[4]["chest_width_mm"]) == ("'=1+1", "250.0", "")
+    assert "does not exist" in rows[2]["error"]
+    assert "Secret" not in str(rows)
+    assert ctsdk.load(tmp_path / "out" / rows[4]["volume"]).data.shape == (128, 128, 128)
+
+
+def test_a_table_of_cases_never_replaces_its_own_images(tmp_path):
+    (tmp_path / "images").mkdir()
+    shutil.copy(PA, tmp_path / "images")
+    (tmp_path / "cases.csv").write_text("pa\nimages/pa.png\n")
+    with pytest.raises(ctsdk.CtsdkError, match="would change an input"):
+        ctsdk.generate_cases(tmp_path / "cases.csv", tmp_path / "images", force=True)
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scans")
+    for seed in range(5):
+        ctsdk.save(phantoms.chest(heart=120, seed=seed), folder / f"{seed}.nii")
+    (folder / "patients.csv").write_text("file,patient,split\n0,,train\n1,,train\n2,,test\n3,p,test\n4,p,test")
+    ctsdk.prepare(folder, folder / "dataset.zarr")
+    return folder / "dataset.zarr"
+
+
+def test_evaluation_scores_beside_baselines_and_leaves_out_trained_patients(tmp_path, dataset, fake, cube):
+    cases = ctsdk.chest.Dataset(dataset).cases
+    fake.trained_on = [cases[3].id]  # case 4 is another scan of that patient
+    with pytest.warns(ctsdk.CtsdkWarning, match="2 of 3"):
+        done = run("evaluate", "generator", dataset, "--plugin", "fake", "-o", tmp_path / "scores.csv")
+    rows = {(row["method"], row["views"]): row for row in table(tmp_path / "scores.csv")}
+    assert {row["case"] for row in rows.values()} == {cases[2].name}
+    assert len(rows) == 5
+    assert "nearest patient" in done.stdout
+    for key, hu in ((("fake", "1"), cube), (("mean patient", "2"), (cases[0].read() + cases[1].read()) / 2)):
+        rms = np.sqrt(np.mean((hu - cases[2].read()) ** 2))
+        assert float(rows[key]["psnr"]) == pytest.approx(20 * np.log10(2524 / rms), abs=1e-3)
+    fake.trained_on = [case.id for case in cases]
+    with pytest.raises(ctsdk.CtsdkError, match="trained on every patient"):
+        ctsdk.evaluate("generator", dataset, "fake")
+
+
+def test_a_baseline_never_holds_the_scored_patient(dataset, fake):
+    cases = ctsdk.chest.Dataset(dataset).cases
+    fake.trained_on = [cases[1].id]
+    with pytest.warns(ctsdk.CtsdkWarning, match="left out"):
+        rows = ctsdk.evaluate("generator", dataset, "fake", split="train")["rows"]
+    expected = ctsdk.chest.psnr(cases[1].read(), cases[0].read())
+    assert [row["psnr"] for row in rows[:2]] == pytest.approx([expected] * 2)
