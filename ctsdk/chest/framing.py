@@ -6,15 +6,14 @@ from pathlib import Path
 
 import numpy as np
 from pydicom.misc import is_dicom
-from scipy import ndimage
 
 from ctsdk.chest.atlas import examples
 from ctsdk.chest.constants import SIZE, VOXEL_SIZE
 from ctsdk.chest.images import Radiograph, grey, read_image
 from ctsdk.chest.pairing import align
+from ctsdk.chest.placement import Placed, prepared_pair
 from ctsdk.chest.projection import View
 from ctsdk.chest.recognition import Chest, recognise
-from ctsdk.chest.tone import linearised
 from ctsdk.errors import CtsdkError, reading, warn
 from ctsdk.formats.dicom_radiograph import read_dicom_radiograph
 from ctsdk.storage.outputs import PathLike, suffix
@@ -26,7 +25,6 @@ PLAUSIBLE_WIDTH_MM = (190, 380)
 POSSIBLE_WIDTH_MM = (140, 480)
 PLAUSIBLE_SCALE_RATIO = 1.3  # between a lateral's declared pixel size and what the PA implies
 TALLEST_ASSUMED_MM = 290
-ROW_SUM_MISFIT = 0.01
 OFF_CENTRE_MM = 30.0  # how far from the cube's centre the models are trained to find a chest
 
 
@@ -94,48 +92,7 @@ def _shift(chest: Chest, pixel_size: float) -> np.ndarray:
     return offset - np.clip(offset, -room, room)
 
 
-@dataclass(frozen=True, eq=False)
-class _Placed:
-    """A view, its pixel size, and the point of it that lies behind the cube's centre."""
-
-    chest: Chest
-    view: View
-    size: float
-    centre: np.ndarray
-
-    @property
-    def offset(self) -> np.ndarray:
-        return (self.centre - np.array(self.chest.pixels.shape) / 2) * self.size
-
-    def row_sums(self, heights: np.ndarray) -> np.ndarray:
-        sums = self.chest.pixels.sum(axis=1)
-        return np.interp(self.centre[0] + heights / self.size - 0.5, np.arange(len(sums)), sums)
-
-    def prepared(self, linear: bool) -> np.ndarray:
-        """The cube's pixels. Unless they are `linear` already, their tone is corrected."""
-        ratio = VOXEL_SIZE / self.size
-        pixels = ndimage.gaussian_filter(self.chest.pixels, math.sqrt(max(ratio**2 - 1, 0) / 12))
-        corner = self.centre - ratio * SIZE / 2
-        # Pixel i covers i to i + 1, hence the halves.
-        pixels = ndimage.affine_transform(
-            pixels, np.eye(2) * ratio, corner + ratio / 2 - 0.5, (SIZE, SIZE), order=1, mode="grid-constant"
-        )
-        if not (linear or self.chest.source.linear):
-            air = float(np.quantile(self.chest.pixels[self.chest.inner], 0.005))
-            pixels = linearised(pixels, (self.chest.box - corner) / ratio, air, self.view)
-        return (pixels / pixels.max()).astype(np.float32)
-
-
-def _are_ray_sums(pa: _Placed, lateral: _Placed | None) -> bool:
-    """In two true ray sums each row adds up to the same, but for a factor. Of one, only the format tells."""
-    if lateral is None:
-        return _is_native(pa.chest) and pa.size == VOXEL_SIZE
-    heights = (np.linspace(pa.chest.box[0, 0], pa.chest.box[1, 0], 64)[4:-4] - pa.centre[0]) * pa.size
-    a, b = pa.row_sums(heights), lateral.row_sums(heights)
-    return bool(np.abs(a * b.sum() - b * a.sum()).sum() < ROW_SUM_MISFIT * a.sum() * b.sum())
-
-
-def _place_lateral(side: Chest, pa: _Placed) -> tuple[_Placed, list[str]]:
+def _place_lateral(side: Chest, pa: Placed) -> tuple[Placed, list[str]]:
     front = pa.chest
     given, fixed = pa.size / front.reduction * side.reduction, False
     if side.source.pixel_size and front.source.pixel_size:
@@ -145,7 +102,7 @@ def _place_lateral(side: Chest, pa: _Placed) -> tuple[_Placed, list[str]]:
             given, fixed = declared, True
     size, level = align(front, pa.size, pa.centre[0], side, given, fixed)
     column = side.pixels.shape[1] / 2 + _shift(side, size)[1] / size
-    placed = _Placed(side, "lateral", size, np.array([level, column]))
+    placed = Placed(side, "lateral", size, np.array([level, column]))
     changes = ["the lateral was inverted"] * side.inverted
     changes += ["the lateral faced right and was mirrored"] * side.mirrored
     if abs(size / given - 1) > 0.005:
@@ -161,18 +118,19 @@ def frame(pa: RadiographLike, lateral: RadiographLike | None = None, pixel_size:
         raise CtsdkError(f"--pixel-size must be above 0 mm, not {pixel_size}.")
     chest = recognise(read_radiograph(pa, "pa"), "pa")
     size, known = _pixel_size(chest, pixel_size)
-    front = _Placed(chest, "pa", size, np.array(chest.pixels.shape) / 2 + _shift(chest, size) / size)
-    side, changes = None, ["the PA was inverted"] * chest.inverted
+    front = Placed(chest, "pa", size, np.array(chest.pixels.shape) / 2 + _shift(chest, size) / size)
+    side, changes = None, ["the PA was inverted"] * chest.inverted + ["the PA was mirrored"] * chest.mirrored
     if lateral is not None:
         side, more = _place_lateral(recognise(read_radiograph(lateral, "lateral"), "lateral", chest.inverted), front)
         changes += more
     x, y, z = np.round([front.offset[1], side.offset[1] if side else 0, -front.offset[0]], 2) + 0.0
     if x or y or z:
         changes.append("the cube was moved off the images' centres to hold the lungs")
-    linear = _are_ray_sums(front, side)
+    # One view alone is taken for a ray sum only in the format that `drr` writes.
+    prepared = prepared_pair(front, side) if side else (front.prepared(_is_native(chest) and size == VOXEL_SIZE), None)
     return Framed(
-        pa=front.prepared(linear),
-        lateral=side.prepared(linear) if side else None,
+        pa=prepared[0],
+        lateral=prepared[1],
         originals=[placed.prepared(linear=True) for placed in (front, side) if placed],
         pixel_size=size / chest.reduction,
         size_known=known,

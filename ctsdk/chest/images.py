@@ -27,6 +27,7 @@ class Radiograph:
     name: str
     pixel_size: float | None = None  # mm at the patient, as the file declares it
     linear: bool = False  # known to be proportional to the ray sums, bone bright
+    flipped: bool = False  # the header says that the patient's left is on the image's left
 
 
 def check_size(shape: tuple[int, ...], name: str) -> None:

@@ -62,11 +62,11 @@ def _inner(pixels: np.ndarray) -> tuple[slice, slice]:
     return slice(top, bottom), slice(left, right)
 
 
-def _readings(pixels: np.ndarray, view: View) -> dict[tuple[bool, bool], Match]:
-    """The matches by (inverted, mirrored). A PA is never mirrored, as some hearts do lie on the right."""
+def _readings(pixels: np.ndarray, view: View, either_way: bool = False) -> dict[tuple[bool, bool], Match]:
+    """The matches by (inverted, mirrored). Only a lateral may face either way without saying so."""
     return {
         (inverted, mirrored): match
-        for mirrored in ((False, True) if view == "lateral" else (False,))
+        for mirrored in ((False, True) if view == "lateral" or either_way else (False,))
         for inverted, match in zip(
             (False, True), templates(view).match(pixels[:, ::-1] if mirrored else pixels), strict=True
         )
@@ -90,6 +90,8 @@ def _check(pixels: np.ndarray, view: View, score: float, name: str) -> None:
         )
     if evidence < USUAL_EVIDENCE[view]:
         warn(f"{name} is unlike the chests that ctsdk knows. Check the result's reprojection with --report.")
+    if view == "pa" and max(match.score for match in templates(view).match(pixels[:, ::-1])) > score + CLEAR_LEAD:
+        warn(f"The heart in {name} seems to lie on the image's left. If the image is flipped, so is the result.")
 
 
 def recognise(source: Radiograph, view: View, expect_inverted: bool | None = None) -> Chest:
@@ -100,7 +102,8 @@ def recognise(source: Radiograph, view: View, expect_inverted: bool | None = Non
     sides = pixels[inner].shape
     if min(sides) < 16 or max(sides) > LONGEST_ASPECT * min(sides):
         raise CtsdkError(f"{source.name} does not look like a chest radiograph. Give one that shows the whole chest.")
-    readings = _readings(pixels[inner], view)
+    # Headers are often wrong about the direction, so the image must agree before a PA is mirrored.
+    readings = _readings(pixels[inner], view, source.flipped)
 
     def merit(reading: tuple[bool, bool]) -> float:
         return readings[reading].score + CLEAR_LEAD * ((reading[0] == expect_inverted) - reading[1] / 2)

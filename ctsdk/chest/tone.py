@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from scipy import ndimage
 
 from ctsdk.chest.anatomy import spanned
 from ctsdk.chest.atlas import examples
@@ -10,6 +11,9 @@ from ctsdk.chest.projection import View
 
 LEVELS = np.linspace(0.02, 0.98, 17)
 SKIN = 0.15  # of the way from air to the brightest pixel
+DETAIL_PIXELS = 9  # wider than a rib
+ROW_BLUR = 4  # pixels
+MOST_ROW_GAIN = 1.6
 
 
 def _chest(pixels: np.ndarray, box: np.ndarray, air: float) -> np.ndarray:
@@ -20,10 +24,17 @@ def _chest(pixels: np.ndarray, box: np.ndarray, air: float) -> np.ndarray:
     return inside & spanned(pixels > air + SKIN * (pixels.max() - air))
 
 
+def _detail(pixels: np.ndarray) -> np.ndarray:
+    """Ribs and vessels. A median, unlike a blur, leaves the edges of heart and diaphragm out of it."""
+    return pixels - ndimage.median_filter(pixels, DETAIL_PIXELS)
+
+
 @cache
-def _usual(view: View) -> np.ndarray:
-    chests = [example.pixels[_chest(example.pixels, example.box, 0)] for example in examples(view)]
-    return np.mean([np.quantile(values, LEVELS) for values in chests], axis=0)
+def _usual(view: View) -> tuple[np.ndarray, float]:
+    """The training patients' mean quantiles, and the strongest detail among them."""
+    chests = [(example.pixels, _chest(example.pixels, example.box, 0)) for example in examples(view)]
+    quantiles = np.mean([np.quantile(pixels[chest], LEVELS) for pixels, chest in chests], axis=0)
+    return quantiles, max(float(np.abs(_detail(pixels)[chest]).mean()) for pixels, chest in chests)
 
 
 def linearised(pixels: np.ndarray, box: np.ndarray, air: float, view: View) -> np.ndarray:
@@ -31,10 +42,24 @@ def linearised(pixels: np.ndarray, box: np.ndarray, air: float, view: View) -> n
 
     `box` holds the lungs, and `air` is the grey value beside the patient.
     """
-    chest, usual = _chest(pixels, box, air), _usual(view)
+    chest, (usual, usual_detail) = _chest(pixels, box, air), _usual(view)
     if not chest.any():
         return pixels
     # Where lungs are printed as black as air, the curve would be a step. A least slope keeps noise in check.
     knots = np.maximum(np.quantile(pixels[chest], LEVELS), air + 0.04 + 0.1 * (usual - usual[0]))
     matched = np.interp(pixels, [air, *knots, max(pixels.max(), knots[-1] + 0.1)], [0, *usual, 1])
-    return np.where(chest, np.maximum(matched, usual[0] * 0.9), matched)
+    matched = np.where(chest, np.maximum(matched, usual[0] * 0.9), matched)
+    # Sharpening makes ribs and vessels look several times as thick as they are.
+    detail = _detail(matched)
+    return matched - detail * max(0, 1 - usual_detail / (np.abs(detail[chest]).mean() + 1e-6))
+
+
+def reconciled(pa: np.ndarray, lateral: np.ndarray) -> np.ndarray:
+    """Shade the lateral so that its rows add up as the PA's do, which holds for the ray sums of any one body.
+
+    The PA is trusted, because laterals are mostly printed far too white at the shoulders.
+    """
+    front, side = (ndimage.gaussian_filter1d(image.sum(axis=1), ROW_BLUR) for image in (pa, lateral))
+    gain = (front / front.sum() + 1e-4) / (side / side.sum() + 1e-4)
+    lateral = lateral * gain.clip(1 / MOST_ROW_GAIN, MOST_ROW_GAIN)[:, None]
+    return lateral / lateral.max()

@@ -54,8 +54,7 @@ def read_dicom_radiograph(path: Path, view: View) -> Radiograph:
         spacing = spacing_at_patient(header, view)
     if header.PhotometricInterpretation == "MONOCHROME1":
         pixels = 1 - pixels
-    if spacing is None:
-        return Radiograph(pixels, str(path))
-    if not np.isclose(spacing[0], spacing[1], rtol=1e-3):
+    if spacing is not None and not np.isclose(spacing[0], spacing[1], rtol=1e-3):
         pixels = ndimage.zoom(pixels, spacing / spacing.max(), order=1, mode="nearest", grid_mode=True)
-    return Radiograph(pixels, str(path), float(spacing.max()))
+    flipped = (header.get("PatientOrientation") or [""])[0].startswith("R")
+    return Radiograph(pixels, str(path), None if spacing is None else float(spacing.max()), flipped=flipped)

@@ -117,6 +117,22 @@ def test_dicom_spacing_is_corrected_for_magnification(tmp_path, pa, tags, expect
     assert read_radiograph(path, "pa").pixel_size == pytest.approx(expected)
 
 
+def test_a_pa_is_mirrored_only_when_header_and_image_agree(tmp_path, pa):
+    for pixels in (pa, pa[:, ::-1].copy()):
+        path = phantoms.dicom(tmp_path / "pa.dcm", pixels, bits=8, PatientOrientation=["R", "F"])
+        assert np.allclose(frame(path).pa, pa / 255, atol=1e-6)
+    with pytest.warns(ctsdk.CtsdkWarning, match="flipped"):
+        assert np.allclose(frame(pa[:, ::-1]).pa, pa[:, ::-1] / 255, atol=1e-6)
+
+
+def test_a_lateral_that_is_cut_short_is_continued(pa, lateral):
+    side = printed(lateral)
+    side[300:] = 0
+    framed = frame(printed(pa), side, 2.5 / 3)
+    ratios = framed.lateral[20:115].sum(axis=1) / framed.pa[20:115].sum(axis=1)
+    assert ratios == pytest.approx(ratios.mean(), rel=0.1)
+
+
 def test_oblong_pixels_are_made_square(tmp_path, pa):
     tags = {"PixelSpacing": [1.25, 2.5], "PixelSpacingCalibrationType": "GEOMETRY"}
     read = read_radiograph(phantoms.dicom(tmp_path / "pa.dcm", pa.repeat(2, axis=0), bits=8, **tags), "pa")

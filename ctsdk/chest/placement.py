@@ -1,0 +1,73 @@
+"""A radiograph placed behind the cube, and resampled onto its pixels."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ctsdk.chest.constants import SIZE, VOXEL_SIZE
+from ctsdk.chest.projection import View
+from ctsdk.chest.recognition import Chest
+from ctsdk.chest.tone import linearised, reconciled
+
+ROW_SUM_MISFIT = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """A view, its pixel size, and the point of it that lies behind the cube's centre."""
+
+    chest: Chest
+    view: View
+    size: float
+    centre: np.ndarray
+
+    @property
+    def offset(self) -> np.ndarray:
+        return (self.centre - np.array(self.chest.pixels.shape) / 2) * self.size
+
+    @property
+    def rows(self) -> tuple[int, int]:
+        """The first and the last row of the cube that the image covers wholly."""
+        ends = np.array([self.chest.inner[0].start, self.chest.inner[0].stop])
+        top, bottom = (ends - self.centre[0]) * self.size / VOXEL_SIZE + SIZE / 2
+        return max(math.ceil(top), 0), min(math.floor(bottom), SIZE) - 1
+
+    def row_sums(self, heights: np.ndarray) -> np.ndarray:
+        sums = self.chest.pixels.sum(axis=1)
+        return np.interp(self.centre[0] + heights / self.size - 0.5, np.arange(len(sums)), sums)
+
+    def prepared(self, linear: bool) -> np.ndarray:
+        """The cube's pixels. Unless they are `linear` already, their tone is corrected."""
+        ratio = VOXEL_SIZE / self.size
+        pixels = ndimage.gaussian_filter(self.chest.pixels, math.sqrt(max(ratio**2 - 1, 0) / 12))
+        corner = self.centre - ratio * SIZE / 2
+        # Pixel i covers i to i + 1, hence the halves.
+        pixels = ndimage.affine_transform(
+            pixels, np.eye(2) * ratio, corner + ratio / 2 - 0.5, (SIZE, SIZE), order=1, mode="grid-constant"
+        )
+        if not (linear or self.chest.source.linear):
+            air = float(np.quantile(self.chest.pixels[self.chest.inner], 0.005))
+            pixels = linearised(pixels, (self.chest.box - corner) / ratio, air, self.view)
+        return (pixels / pixels.max()).astype(np.float32)
+
+
+def _are_ray_sums(pa: Placed, lateral: Placed) -> bool:
+    """In two true ray sums each row adds up to the same, but for a factor."""
+    heights = (np.linspace(pa.chest.box[0, 0], pa.chest.box[1, 0], 64)[4:-4] - pa.centre[0]) * pa.size
+    a, b = pa.row_sums(heights), lateral.row_sums(heights)
+    both = (a > 0) & (b > 0)
+    a, b = a[both], b[both]
+    return bool(np.abs(a * b.sum() - b * a.sum()).sum() < ROW_SUM_MISFIT * a.sum() * b.sum())
+
+
+def prepared_pair(pa: Placed, lateral: Placed) -> tuple[np.ndarray, np.ndarray]:
+    """Two views that could be those of one volume."""
+    linear = _are_ray_sums(pa, lateral)
+    front, side = pa.prepared(linear), lateral.prepared(linear)
+    if np.abs(np.subtract(pa.rows, lateral.rows)).max() > 1 or not linear:
+        # The lateral's last row stands in for those that only the PA shows, which would otherwise be air.
+        side = side[np.clip(np.arange(SIZE), *lateral.rows)] * front.any(axis=1, keepdims=True)
+        side = reconciled(front, side)
+    return front, side
