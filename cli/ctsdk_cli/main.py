@@ -1,5 +1,6 @@
 """The `ctsdk` command."""
 
+import gc
 import signal
 import sys
 import warnings
@@ -39,3 +40,5 @@ def main() -> None:
         sys.exit(f"Error: {error}")
     except MemoryError:
         sys.exit("Error: out of memory. Close other programs, or use a larger --voxel-size.")
+    finally:
+        gc.freeze()  # or Python spends a second collecting torch's objects before it exits

@@ -52,7 +52,7 @@ class Scan:
         alive = np.isfinite(values)
         values = np.where(alive, values, np.float32(0))
         if self.scanner is None:
-            return values, alive * np.float32(Scanner().photons)
+            return values, alive.astype(np.float32) * Scanner().photons
         return values, alive * self.scanner.weights(values)
 
     def summary(self) -> dict[str, Any]:

@@ -14,6 +14,8 @@ MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "um": 1e-3, "micron": 1e-3, "\\u00B5m": 1e
 
 
 def write_npy(path: Path, volume: Volume) -> None:
+    if volume.notice:
+        raise CtsdkError(f"A .npy file cannot carry this volume's notice ('{volume.notice}'). Use .nii.gz or .tif.")
     with path.open("wb") as file:
         np.save(file, volume.data)
 

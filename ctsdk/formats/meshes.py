@@ -78,7 +78,9 @@ def _closed(path: Path, mesh: trimesh.Trimesh) -> trimesh.Trimesh:
         centers = np.column_stack([np.bincount(gap, axis) for axis in mesh.vertices[edges[:, 0]].T])
         vertices = np.vstack([mesh.vertices, centers / np.bincount(gap)[:, None]])
         caps = np.column_stack([edges[:, ::-1], len(mesh.vertices) + gap])
-        share = trimesh.triangles.area(vertices[caps]).sum() / max(mesh.area, 1e-30)
+        # Areas as vectors, so that a seam whose two sides merely have different vertices counts as nothing.
+        areas = [np.bincount(gap, axis) / 2 for axis in trimesh.triangles.cross(vertices[caps]).T]
+        share = np.linalg.norm(areas, axis=0).sum() / max(mesh.area, 1e-30)
         if share > MAX_OPEN_SHARE:
             raise CtsdkError(
                 f"{path} is not watertight: its {len(centers)} gaps make {share:.0%} of its surface, so its inside "

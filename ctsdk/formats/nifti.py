@@ -42,7 +42,7 @@ def read_nifti(path: Path) -> Volume:
     affine = affine @ nibabel.orientations.inv_ornt_aff(turn, data.shape)
     data, grid = upright(nibabel.apply_orientation(data, turn), affine)
     comments = (extension.get_content() for extension in image.header.extensions)
-    own = next((json.loads(c)["ctsdk"] for c in comments if isinstance(c, bytes) and c.startswith(TAG)), {})
+    own: Any = next((json.loads(c)["ctsdk"] for c in comments if isinstance(c, bytes) and c.startswith(TAG)), {})
     return Volume(data, grid, own.get("unit"), own.get("placed", True), own.get("notice", ""))
 
 

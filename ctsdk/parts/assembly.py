@@ -39,7 +39,7 @@ def from_meshes(
             )
         if len(meshes) > 1:
             np.minimum(filled, (1 - fractions[:, *window].sum(axis=0)).clip(0), out=filled)
-        fractions[distinct.index(material), *window] += filled
+        fractions[distinct.index(material)][window] += filled
     return Part(fractions, grid, distinct)
 
 

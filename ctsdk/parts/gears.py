@@ -81,7 +81,7 @@ def _dent_gear(x: np.ndarray, y: np.ndarray) -> Slices:
 
 
 # Each gear's shape, and the site of the pore in each variant.
-GEARS = {
+GEARS: dict[str, tuple[Callable[..., Slices], list[tuple[float, float, float]]]] = {
     "heart-gear": (_heart_gear, [(16, -8, 6), (-36, 22, -10), (0, -27, 20), (-18, -10, -28), (39, 8, 0), (14, 20, 30)]),
     "round-heart-gear": (
         _round_heart_gear,

@@ -31,11 +31,13 @@ class Scanner(BaseModel):
     detector_shape: tuple[Count, Count] = (375, 375)  # rows, columns
     pixel_size: Length | None = None
     allow_overflow: bool = False  # whether the part may be larger than the detector shows
-    photons: float = Field(50_000, ge=1, le=1e12)  # per pixel, in air
-    electronic_noise: float = Field(3, ge=0)  # its standard deviation, in photons
-    voltage: float | None = Field(225, ge=10, le=500)  # kV; this and the filters matter only without a spectrum
+    photons: float = Field(default=50_000, ge=1, le=1e12)  # per pixel, in air
+    electronic_noise: float = Field(default=3, ge=0)  # its standard deviation, in photons
+    voltage: float | None = Field(default=225, ge=10, le=500)  # kV; this and the filters matter only without a spectrum
     filters: dict[str, Annotated[float, Field(ge=0)]] = {"Cu": 0.5}
-    spectrum: tuple[tuple[float, float], ...] | None = Field(None, repr=False)  # keV and photons, behind the filters
+    spectrum: tuple[tuple[float, float], ...] | None = Field(
+        default=None, repr=False
+    )  # keV and photons, behind the filters
 
     @field_validator(
         "source_to_isocenter",

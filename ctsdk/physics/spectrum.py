@@ -8,7 +8,7 @@ import numpy as np
 from ctsdk.errors import CtsdkError
 from ctsdk.physics.materials import MAX_ENERGY, Material
 
-BANDS = 32  # energy bands of a beam; finer ones change line integrals by less than 0.2%
+BANDS = 32  # energy bands of a beam; behind a filter, finer ones change line integrals by less than 1%
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,9 @@ class Beam:
         energies, shares = np.array(spectrum.energies), np.array(spectrum.shares)
         self._energies = energies
         self._table = np.array([material.attenuation(energies) for material in materials])
-        # Bands of equal steps in log attenuation, which differs little within each, also across a K edge.
-        steps = np.abs(np.diff(np.log(self._table), prepend=np.log(self._table[:, :1]))).max(axis=0)
-        span = np.cumsum(
-            steps * np.minimum(1, 3 / np.maximum(self._table.min(axis=0), 1e-9)) ** 2 * np.clip(shares * 1e4, 0.05, 1)
-        )
+        # A band's error grows with its photons and the square of the spread of attenuation within it.
+        logs = np.log(self._table)
+        span = np.cumsum(np.cbrt(shares * np.diff(logs, prepend=logs[:, :1]) ** 2 / self._table**0.5).sum(axis=0))
         band = np.unique(np.floor(span / max(span[-1], 1e-9) * (BANDS - 1e-6)), return_inverse=True)[1]
         self.shares = np.bincount(band, shares).astype(np.float32)
         self.attenuation = np.array([np.bincount(band, shares * row) / self.shares for row in self._table], np.float32)

@@ -47,9 +47,7 @@ def check_views(views: Trajectory, scanner: Scanner, part: Part, pose: np.ndarra
             "To scan only a region of it, set allow_overflow = true there and give --roi."
         )
     if count:
-        warn(
-            f"The part overflows the detector in {count} of {len(views)} views; only what all of them see is reliable."
-        )
+        warn(f"The part overflows the detector in {count} of {len(views)} views; only what all see is reliable.")
         for region in regions or (part.enclosure,):
             if missing := np.count_nonzero(~views.sees(region.center)):
                 raise CtsdkError(
@@ -62,5 +60,5 @@ def check_resolution(views: Trajectory, point: np.ndarray, defect_size: float) -
     if defect_size < 2 * pixel_size:
         warn(
             f"The detector cannot resolve a defect of {defect_size:g} mm: a pixel spans {pixel_size:.3g} mm at the "
-            f"part, so the smallest is about {2 * pixel_size:.2g} mm. Use more or smaller pixels, or more magnification."
+            f"part, so the smallest is about {2 * pixel_size:.2g} mm. Use smaller pixels or more magnification."
         )

@@ -28,9 +28,8 @@ def sphere_map(directions: np.ndarray, values: np.ndarray, chosen: np.ndarray) -
     figure.colorbar(
         axes.pcolormesh(azimuth, elevation, shown, norm=scale), label="d² of one view", shrink=0.7, format="%g"
     )
-    axes.scatter(
-        *np.radians(azimuth_elevation(chosen)), s=26, color=ACCENT, edgecolors="white", linewidths=0.7, zorder=3
-    )
+    longitudes, latitudes = np.radians(azimuth_elevation(chosen))
+    axes.scatter(longitudes, latitudes, s=26, color=ACCENT, edgecolors="white", linewidths=0.7, zorder=3)
     axes.set(xlabel="azimuth", ylabel="elevation")
     axes.tick_params(axis="x", labelcolor="white")
     axes.grid(alpha=0.25)

@@ -11,6 +11,10 @@ from ctsdk.errors import CtsdkError
 
 PathLike = str | os.PathLike[str]
 
+MODEL_DESCRIPTION = "model.json"
+CHECKPOINT = "checkpoint.safetensors"
+MARKERS = ("zarr.json", MODEL_DESCRIPTION, CHECKPOINT)  # a folder with one of these is a store or a model
+
 
 def suffix(path: PathLike) -> str:
     """The extension that picks a format, in lower case."""
@@ -46,7 +50,7 @@ def check_output(
         return
     if not force:
         raise CtsdkError(f"{path} exists. Add --force to replace it, or choose another output.")
-    if target.is_dir() and any(target.iterdir()) and not any(target.glob("*.json")):
+    if target.is_dir() and any(target.iterdir()) and not any((target / name).exists() for name in MARKERS):
         raise CtsdkError(f"{path} is a folder that holds no store or model, so it is kept. Choose another output.")
 
 

@@ -6,9 +6,7 @@ from typing import Any
 
 from ctsdk.errors import reading
 from ctsdk.formats.files import FORMATS, load, save
-from ctsdk.storage.outputs import PathLike, check_output, suffix
-
-MODEL_DESCRIPTION = "model.json"
+from ctsdk.storage.outputs import MODEL_DESCRIPTION, PathLike, check_output, suffix
 
 
 def info(path: PathLike) -> dict[str, Any]:

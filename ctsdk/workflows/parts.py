@@ -18,7 +18,7 @@ from ctsdk.storage.provenance import provenance
 
 MESHES = (".stl", ".obj", ".ply", ".3mf", ".step", ".stp")
 
-Source = PathLike | Volume | Sequence[PathLike]
+Source = PathLike | Volume | Sequence[PathLike | Volume]
 Materials = str | Material | Sequence[str | Material] | None
 
 
@@ -58,7 +58,7 @@ def import_part(
             f"({len(sources)} given, with {len(materials)} materials)."
         )
     paths = [Path(item) for item in sources if not isinstance(item, Volume)]
-    if paths and all(suffix(path) in MESHES for path in paths):
+    if len(paths) == len(sources) and all(suffix(path) in MESHES for path in paths):
         part = from_meshes(paths, materials * (len(paths) // len(materials)), units, voxel_size)
     elif len(sources) == 1 and (not paths or suffix(paths[0]) in FORMATS["volume"]):
         if units is not None:

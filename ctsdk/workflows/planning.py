@@ -86,8 +86,9 @@ def select(
         vectors[indices] = moved.vectors
         views = Trajectory(vectors, views.detector_shape)
     made_by = provenance(
-        "select", seed, object=listed(object), k=k, selector=plugin.name, projector=backend.plugin.name, options=options,
-        scanner=scanner, candidates=candidates, material=listed(material) or None, units=units, voxel_size=voxel_size,
+        "select", seed, object=listed(object), k=k, selector=plugin.name, projector=backend.plugin.name,
+        options=options, scanner=scanner, candidates=candidates,
+        material=listed(material) or None, units=units, voxel_size=voxel_size,
     )  # fmt: skip
     scores = None if selection.scores is None else np.asarray(selection.scores, dtype=float)
     diagnostics = json.loads(json.dumps(selection.diagnostics, default=lambda value: value.tolist()))

@@ -6,40 +6,57 @@ All views of a batch work on a bundle before the next is fetched. Slices across 
 import numpy as np
 from numba import uintp
 
-from ctsdk_cpu.simd import LANES, any_set, kernel, load, maximum, prefetch, store, transpose
+from ctsdk_cpu.simd import LANES, any_set, inner_kernel, load, maximum, prefetch, store, transpose
 
-SLICES, ROWS = 16, 16
+SLICES, ROWS = 32, 16
+AHEAD = 8  # rows between asking for memory and using it; four times as many across x, where runs are short
 
 Box = tuple[int, int, int, int]  # the first slice and the one after the last, and the same for rows
 
 
-@kernel
-def _move(volume: np.ndarray, at: int, buffer: np.ndarray, place: int, count: int, back: bool, floor: float) -> None:
+@inner_kernel
+def _move(
+    volume: np.ndarray, at: int, buffer: np.ndarray, place: int, count: int, ahead: int, back: bool, floor: float
+) -> None:
     """Copy a run of voxels to the buffer or, if `back`, add the buffer's to them."""
     whole = count // LANES * LANES
     for i in range(0, whole, LANES):
+        prefetch(volume, at + i + ahead)
         if back:
             store(volume, at + i, maximum(floor, load(volume, at + i) + load(buffer, place + i)))
         else:
             store(buffer, place + i, load(volume, at + i))
     for i in range(whole, count):
         if back:
-            volume[uintp(at + i)] = max(volume[uintp(at + i)] + buffer[uintp(place + i)], floor)
+            volume.flat[at + i] = max(volume.flat[at + i] + buffer[uintp(place + i)], floor)
         else:
-            buffer[uintp(place + i)] = volume[uintp(at + i)]
+            buffer[uintp(place + i)] = volume.flat[at + i]
 
 
-@kernel
-def transfer(volume: np.ndarray, axis: int, box: Box, bundle: np.ndarray, pitch: int, back: bool, floor: float) -> None:
+@inner_kernel
+def transfer(voxels: np.ndarray, axis: int, box: Box, bundle: np.ndarray, pitch: int, back: bool, floor: float) -> None:
     """Fill `bundle` from `box` or, if `back`, add it there and raise the sums to `floor`."""
     first, last, top, bottom = box
-    _, ny, nx = volume.shape
-    voxels, layer = volume.reshape(-1), layer_size(pitch)
+    _, ny, nx = voxels.shape
+    layer = layer_size(pitch)
     if axis < 2:
-        for z in range(first, last) if axis == 0 else range(top, bottom):
-            for y in range(top, bottom) if axis == 0 else range(first, last):
+        planes, lines = (
+            (range(first, last), range(top, bottom)) if axis == 0 else (range(top, bottom), range(first, last))
+        )
+        for z in planes:
+            for y in lines:
                 k, j = (z, y) if axis == 0 else (y, z)
-                _move(voxels, (z * ny + y) * nx, bundle, k % SLICES * layer + j % ROWS * pitch, nx, back, floor)
+                ahead = AHEAD if y + AHEAD < lines.stop else ny + AHEAD - len(lines)
+                _move(
+                    voxels,
+                    (z * ny + y) * nx,
+                    bundle,
+                    k % SLICES * layer + j % ROWS * pitch,
+                    nx,
+                    ahead * nx,
+                    back,
+                    floor,
+                )
         return
     tile, count = SLICES * layer, last - first  # the tile lies behind the slices
     for z in range(top, bottom):
@@ -50,19 +67,19 @@ def transfer(volume: np.ndarray, axis: int, box: Box, bundle: np.ndarray, pitch:
                     transpose(bundle, k * layer + place, layer, bundle, tile + k, SLICES)
             for i in range(min(LANES, ny - y)):
                 at = (z * ny + y + i) * nx + first
-                prefetch(voxels, at + 32 * nx + SLICES - 1)
-                _move(voxels, at, bundle, tile + i * SLICES, count, back, floor)
+                prefetch(voxels, at + 4 * AHEAD * nx)  # a run that is not aligned spans one more line
+                _move(voxels, at, bundle, tile + i * SLICES, count, 4 * AHEAD * nx + LANES - 1, back, floor)
             if not back:
                 for k in range(0, count, LANES):
                     transpose(bundle, tile + k, SLICES, bundle, k * layer + place, layer)
 
 
-@kernel
+@inner_kernel
 def layer_size(pitch: int) -> int:
     return ROWS * pitch + 16
 
 
-@kernel
+@inner_kernel
 def occupied(bundle: np.ndarray, at: int, pitch: int, rows: int, width: int) -> tuple[int, int]:
     """The columns of a slice's rows outside which all is zero."""
     left, right = 0, (width + LANES - 1) // LANES * LANES
@@ -73,7 +90,7 @@ def occupied(bundle: np.ndarray, at: int, pitch: int, rows: int, width: int) -> 
     return left, min(right, width)
 
 
-@kernel
+@inner_kernel
 def _any_in_strip(bundle: np.ndarray, at: int, pitch: int, rows: int) -> bool:
     found = False
     for row in range(rows):

@@ -47,7 +47,8 @@ class CpuOperator(ctsdk.Operator):
 
     def __init__(self, grid: ctsdk.Grid, views: ctsdk.Trajectory, fineness: float, threads: int | None) -> None:
         super().__init__(grid, views)
-        self._fineness, self._threads = fineness, threads or numba.config.NUMBA_NUM_THREADS
+        self._fineness = fineness
+        self._threads: int = threads or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
     def _forward(self, volume: np.ndarray, out: np.ndarray) -> None:
         out.fill(0)

@@ -8,7 +8,7 @@ import ctsdk
 class CpuOptions(ctsdk.Options):
     threads: int | None = Field(None, ge=1, le=1024, description="Default: NUMBA_NUM_THREADS, or all cores.")
     fineness: float = Field(
-        0.7, ge=0.25, le=1, description="Voxels between the rays that are traced; smaller is slower and sharper."
+        0.68, ge=0.25, le=1, description="Voxels between the rays that are traced; smaller is slower and sharper."
     )
 
 

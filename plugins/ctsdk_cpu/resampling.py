@@ -6,34 +6,34 @@ from typing import Any
 import numpy as np
 from numba import uintp
 
-from ctsdk_cpu.simd import LANES, below, distance, floor, kernel, load, maximum, pick, ramp, store
+from ctsdk_cpu.simd import LANES, below, distance, floor, inner_kernel, load, maximum, pick, prefetch, ramp, store
 
 # An image inside a flat array: the offset of its element (0, 0), the step between rows, and the
 # rows and columns in use as top, bottom, left, right. Rows have 2 * LANES of padding behind them.
 Image = tuple[int, int, int, int, int, int]
 
 
-@kernel
+@inner_kernel
 def reached(start: int, stop: int, shift: float, stride: float, reach: float, low: int, high: int) -> tuple[int, int]:
     """The n in [low, high) for which shift + stride * n is within `reach` of [start, stop)."""
     first = math.ceil((start - reach - shift) / stride)
     return max(low, first), min(high, math.floor((stop - 1 + reach - shift) / stride) + 1)
 
 
-@kernel
+@inner_kernel
 def needed(start: int, stop: int, shift: float, stride: float, reach: float, low: int, high: int) -> tuple[int, int]:
     """The m in [low, high) that are within `reach` of shift + stride * [start, stop)."""
     first = math.floor(shift + stride * start - reach) + 1
     return max(low, first), min(high, math.ceil(shift + stride * (stop - 1) + reach))
 
 
-@kernel
+@inner_kernel
 def _tent(position: Any, index: Any, steepness: float, start: int, stop: int) -> Any:
     weight = maximum(0.0, 1.0 - distance(position, index) * steepness)
     return weight * (below(index, stop) - below(index, start))
 
 
-@kernel
+@inner_kernel
 def resample(
     source: np.ndarray,
     source_image: Image,
@@ -85,6 +85,7 @@ def resample(
                 for m in range(bottom - top):
                     at = source_at + (top + m) * source_pitch + window
                     a, b = load(source, at), load(source, at + LANES)
+                    prefetch(source, at + 5 * LANES)
                     total = w0 * pick(a, b, i0)
                     total = total + w1 * pick(a, b, i1)
                     if taps > 2:
@@ -104,3 +105,4 @@ def resample(
                 for tap in range(3, row_taps):
                     total = total + row_weights[uintp(weights + tap)] * load(strip, line + tap * LANES)
             store(target, at, total)
+            prefetch(target, at + 4 * LANES)  # the processor does not foresee a walk down a strip

@@ -9,14 +9,19 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import config, njit, types
+from numba import config, extending, njit, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_SETTINGS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+kernel: Any = njit(**_SETTINGS)
+# For kernels that allocate nothing. Counting references to arrays that threads share would stall them.
+inner_kernel: Any = njit(**_SETTINGS | {"_nrt": False})
+intrinsic: Any = extending.intrinsic  # untyped, as callers leave out an intrinsic's first argument
 
-_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = (get_host_cpu_features() if _CHOSEN is None else _CHOSEN).split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx2" in _FEATURES else 4
 
 _I32 = ir.IntType(32)
@@ -122,7 +127,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         address = builder.bitcast(_pointer(context, builder, array, *values), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", address, _I32(0), _I32(2), _I32(1), returns=ir.VoidType())
+        _call(builder, "llvm.prefetch.p0", address, _I32(0), _I32(3), _I32(1), returns=ir.VoidType())
 
     return types.void(array, types.intp), generate
 

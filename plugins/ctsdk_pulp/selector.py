@@ -5,7 +5,7 @@ from pydantic import Field
 
 import ctsdk
 
-POOL = 1500  # more candidates than this are thinned, unless k needs them
+POOL = 1000  # more candidates than this are thinned, unless k needs them
 
 
 class PulpOptions(ctsdk.Options):
@@ -27,28 +27,24 @@ class PulpSelector(ctsdk.Selector):
 
     def choose(self, directions: np.ndarray, values: np.ndarray, k: int) -> ctsdk.Selection:
         from ctsdk_pulp.program import solve
-        from ctsdk_pulp.spacing import cliques, feasible_spacing, packed, spread_out
+        from ctsdk_pulp.spacing import cliques, spread_out, widest_spacing
 
+        # Taken from one pole down, views pack more tightly than in any order of merit.
+        by_merit, by_height = np.argsort(-values, kind="stable"), np.argsort(-directions[:, 2], kind="stable")
         spacing = self.options.spacing
         if spacing is None:
             spacing = float(np.degrees(0.7 * np.sqrt(4 * np.pi / k)))
-            if len(packed(directions, spacing)) < k:
-                spacing = feasible_spacing(directions, k, spacing)
-        by_merit = np.argsort(-values, kind="stable")
-        starts = [
-            views
-            for views in (spread_out(directions, by_merit, spacing), packed(directions, spacing))
-            if len(views) >= k
-        ]
-        start = max(
-            (views[np.argsort(-values[views])[:k]] for views in starts), key=lambda v: values[v].sum(), default=None
-        )
+            if len(spread_out(directions, by_height, spacing)) < k:
+                spacing = widest_spacing(directions, by_height, k, spacing)
+        greedy = (spread_out(directions, order, spacing) for order in (by_merit, by_height))
+        starts = [views[np.argsort(-values[views])[:k]] for views in greedy if len(views) >= k]
+        start = max(starts, key=lambda views: values[views].sum(), default=None)
 
         pool = np.arange(len(values))
         if len(pool) > (size := max(POOL, 10 * k)):
             # Next to a better view, one is hardly ever chosen, yet dense candidates make the program huge.
-            apart = feasible_spacing(directions, size, 20) * 0.9
-            pool = np.union1d(spread_out(directions, by_merit, apart), pool[:0] if start is None else start)
+            thinned = spread_out(directions, by_merit, widest_spacing(directions, by_merit, size, 20))
+            pool = np.union1d(thinned, thinned if start is None else start)
         ctsdk.require_memory(2 * len(pool) ** 2, "The integer program", "Use fewer --candidates.")
         # Caps of half the spacing may not overlap, which rules out most spacings without a search.
         solution = None
@@ -60,7 +56,7 @@ class PulpSelector(ctsdk.Selector):
             proven = solution is None or (solution.status == "infeasible" and len(pool) == len(values))
             raise ctsdk.CtsdkError(
                 f"{k} of these candidates {'cannot be' if proven else 'were not found'} {spacing:g} degrees apart. "
-                f"They fit with --set pulp.spacing={feasible_spacing(directions, k, spacing):g}."
+                f"They fit with --set pulp.spacing={widest_spacing(directions, by_height, k, spacing):g}."
             )
         diagnostics = {"status": solution.status, "gap": solution.gap, "spacing": spacing, "pool": len(pool)}
         return ctsdk.Selection(pool[solution.indices], values, diagnostics)

@@ -21,17 +21,12 @@ def spread_out(directions: np.ndarray, order: np.ndarray, spacing: float) -> np.
     return np.array(kept)
 
 
-def packed(directions: np.ndarray, spacing: float) -> np.ndarray:
-    """Many views at `spacing`: packing them from one side leaves fewer gaps than any order by merit."""
-    return spread_out(directions, np.argsort(-directions[:, 2], kind="stable"), spacing)
-
-
-def feasible_spacing(directions: np.ndarray, k: int, limit: float) -> float:
-    """A spacing below `limit`, in tenths of a degree, at which `packed` finds k views."""
+def widest_spacing(directions: np.ndarray, order: np.ndarray, count: int, limit: float) -> float:
+    """A spacing below `limit`, in tenths of a degree, at which `spread_out` still keeps `count` views."""
     low, high = 0, int(np.ceil(limit * 10))
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if len(packed(directions, middle / 10)) >= k else (low, middle)
+        low, high = (middle, high) if len(spread_out(directions, order, middle / 10)) >= count else (low, middle)
     return low / 10
 
 

@@ -1,7 +1,9 @@
 """The algebraic reconstruction technique, one view at a time."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import torch
@@ -10,6 +12,8 @@ from torch.nn.functional import avg_pool2d
 
 import ctsdk
 from ctsdk_recon.order import spread_order
+
+KEPT_PIXELS = 2**25  # a scan up to this size is read once, and a larger one in every pass
 
 
 class ArtOptions(ctsdk.Options):
@@ -38,22 +42,26 @@ class Art(ctsdk.Reconstructor):
         # A voxel takes the mean over the pixels that it covers, or most of their photons would go unused.
         windows = (min(grid.voxel_size) / views.pixel_size_at(grid.center) // 2 * 2 + 1).clip(1, 31).astype(int)
         order = np.tile(spread_order(views.directions(grid.center)), self.options.iterations)
+
+        def prepared(view: int) -> tuple[torch.Tensor, torch.Tensor]:
+            measured, weights = (torch.as_tensor(image, device=device) for image in scan.read(view))
+            trust = weights / (weights + self.options.starved + 1e-20)
+            return measured, self.options.relaxation * trust / ray_lengths(operator[view])
+
+        read = cache(prepared) if math.prod(views.shape) <= KEPT_PIXELS else prepared
         with _one_torch_thread():
             for view in ctsdk.track(order.tolist(), "Reconstructing"):
-                measured, weights = (torch.as_tensor(image, device=device) for image in scan.read(view))
-                single = operator[view]
-                trust = weights / (weights + self.options.starved + 1e-20)
-                update = (measured - single.forward(volume, out=estimate)) * trust
-                update *= self.options.relaxation / ray_lengths(single, device)
+                (measured, gain), single = read(view), operator[view]
+                update = (measured - single.forward(volume, out=estimate)) * gain
                 if (window := windows[view]).max() > 1:
                     update = avg_pool2d(update, window.tolist(), 1, (window // 2).tolist(), count_include_pad=False)
                 single.spread(update, out=volume, minimum=minimum)
         return volume
 
 
-def ray_lengths(operator: "ctsdk.Operator", device: str) -> torch.Tensor:
+def ray_lengths(operator: "ctsdk.Operator") -> torch.Tensor:
     """The mm that each ray of one view runs inside the grid: A applied to ones, without a pass over the volume."""
-    grid, views = operator.grid, operator.views
+    grid, views, device = operator.grid, operator.views, operator.device
     frame = torch.tensor(views.frames[0, :, :, None, None], dtype=torch.float32, device=device)
     rows, cols = (torch.arange(count, device=device) for count in views.detector_shape)
     rays = (frame[:, 0] * rows[:, None] + frame[:, 2]) + frame[:, 1] * cols

@@ -1,0 +1,132 @@
+import itertools
+
+import nibabel
+import numpy as np
+import pytest
+import trimesh
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.ndimage import label
+from scipy.spatial.transform import Rotation
+
+import ctsdk
+from ctsdk.parts.voxels import voxelize
+
+
+def box(path, low, high):
+    trimesh.creation.box(bounds=[low, high]).export(path)
+    return path
+
+
+@pytest.mark.parametrize("name", ["heart-gear", "round-heart-gear", "dent-gear"])
+def test_gears_have_the_papers_size_and_six_buried_pores(name):
+    parts = [ctsdk.phantom(name, variant, voxel_size=1) for variant in range(6)]
+    np.testing.assert_allclose(np.ptp(parts[0].outline, axis=0) + 1, (100, 80, 80), atol=0.01)
+    assert label(parts[0].fractions[0] > 0.5)[1] == 1
+    assert len({part.defects for part in parts}) == 6
+    for part in parts:
+        assert np.array_equal(part.fractions, parts[0].fractions)
+        wall = ctsdk.Ball(*part.defects[0].center, 3)
+        assert part.contents(wall)[0] == pytest.approx(4 / 3 * np.pi * 27, rel=0.02)
+        assert (part.fractions - part.flawed()).sum() == pytest.approx(4 / 3 * np.pi, rel=0.02)
+
+
+@given(st.lists(st.floats(-5, 5), min_size=3, max_size=3), st.lists(st.floats(0.05, 4), min_size=3, max_size=3))
+def test_each_voxel_of_a_box_is_exact(low, size):
+    mesh, grid = trimesh.creation.box(bounds=[low, np.add(low, size)]), ctsdk.Grid((26, 26, 26), 1)
+    x, y, z = (
+        (np.minimum(axis + 0.5, b) - np.maximum(axis - 0.5, a)).clip(0)
+        for axis, a, b in zip(grid.coordinates(), *mesh.bounds, strict=True)
+    )
+    np.testing.assert_allclose(voxelize(mesh.vertices, mesh.faces, grid), x * y * z, atol=2e-4)
+
+
+@given(st.integers(0, 10**6))
+def test_a_turned_ring_keeps_its_volume_and_centre(seed):
+    random = np.random.default_rng(seed)
+    mesh = trimesh.creation.annulus(3, 3 + random.uniform(0.1, 3), random.uniform(0.1, 6))
+    vertices = Rotation.random(None, random).apply(mesh.vertices) + (center := random.uniform(-2, 2, 3))
+    grid = ctsdk.Grid((40, 30, 36), (0.6, 0.8, 0.7))
+    filled = voxelize(vertices, mesh.faces, grid)
+    assert filled.sum() * 0.6 * 0.8 * 0.7 == pytest.approx(mesh.volume, rel=1e-3)
+    np.testing.assert_allclose([(filled * axis).sum() / filled.sum() for axis in grid.coordinates()], center, atol=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "units", "mm"),
+    [
+        ("gears_ascii.stl", None, 1),
+        ("cube_gears.3mf", None, 1),
+        ("plate_holes_mm.stl", None, 1),
+        ("featuretype_inches.3mf", None, 25.4),
+        ("featuretype_inches.stl", "in", 25.4),
+        ("fandisk.obj", "cm", 10),
+        ("cycloidal_drive.ply", "in", 25.4),
+    ],
+)
+def test_real_meshes_keep_their_volume_and_place(real_data, name, units, mm):
+    path = real_data / "meshes" / name
+    if units:
+        with pytest.raises(ctsdk.CtsdkError, match="--units"):
+            ctsdk.import_part(path, "Al")
+    part, mesh = ctsdk.import_part(path, "Al", units=units), trimesh.load_scene(path).to_mesh()
+    # The drive's bodies overlap, which the mesh's own volume counts twice.
+    assert part.volumes.sum() == pytest.approx(mesh.volume * mm**3, rel=0.02 if "drive" in name else 1e-4)
+    np.testing.assert_allclose(part.grid.center, mesh.bounds.mean(axis=0) * mm, atol=1e-3)
+
+
+@pytest.mark.parametrize("extension", ["stl", "STL", "obj", "ply", "3mf"])
+def test_each_format_keeps_the_cad_coordinates(tmp_path, extension):
+    path = tmp_path / f"pièce 1.{extension}"
+    trimesh.creation.box(bounds=[(100, -20, 5), (130, 0, 15)]).export(path, extension.lower())
+    part = ctsdk.import_part(path, "al", voxel_size=1)
+    assert part.volumes[0] == pytest.approx(6000)
+    assert part.outline.min(axis=0).tolist() == [100.5, -19.5, 5.5]
+
+
+def test_an_assembly_gives_an_overlap_to_the_later_mesh(tmp_path):
+    plate = box(tmp_path / "plate.stl", (0, 0, 0), (40, 30, 10))
+    bolt = box(tmp_path / "bolt.stl", (10, 10, -5), (15, 15, 15))
+    part = ctsdk.import_part([plate, bolt], ["Al", "steel"], voxel_size=0.5)
+    np.testing.assert_allclose(part.volumes, (12000 - 250, 500))
+    assert ctsdk.import_part([plate, bolt], "Al", voxel_size=0.5).volumes.tolist() == [12250]
+
+
+def test_cavities_stay_and_damage_is_mended(tmp_path):
+    outer, cavity = trimesh.creation.icosphere(3, 20), trimesh.creation.icosphere(2, 5)
+    cavity.invert()
+    flipped = np.where(np.arange(len(outer.faces))[:, None] % 7 == 3, outer.faces[:, ::-1], outer.faces)
+    cases = {
+        "hollow": (outer + cavity, outer.volume + cavity.volume),
+        "inside out": (trimesh.Trimesh(outer.vertices, outer.faces[:, ::-1]), outer.volume),
+        "some flipped": (trimesh.Trimesh(outer.vertices, flipped), outer.volume),
+        "some doubled": (trimesh.Trimesh(outer.vertices, np.vstack([outer.faces, outer.faces[:99]])), outer.volume),
+    }
+    for name, (mesh, volume) in cases.items():
+        mesh.export(path := tmp_path / f"{name}.stl")
+        assert ctsdk.import_part(path, "Al", voxel_size=1).volumes[0] == pytest.approx(volume, rel=1e-4), name
+    trimesh.Trimesh(outer.vertices, outer.faces[3:]).export(path := tmp_path / "holed.stl")
+    with pytest.warns(ctsdk.CtsdkWarning, match="were closed"):
+        assert ctsdk.import_part(path, "Al", voxel_size=1).volumes[0] == pytest.approx(outer.volume, rel=1e-3)
+    trimesh.Trimesh(outer.vertices, outer.faces[outer.triangles_center[:, 2] < 9]).export(path := tmp_path / "bowl.stl")
+    with pytest.raises(ctsdk.CtsdkError, match="not watertight"):
+        ctsdk.import_part(path, "Al")
+
+
+@pytest.mark.parametrize(("extension", "keep"), list(itertools.product(["stl", "ply", "obj", "3mf"], [0, 0.1, 0.6])))
+def test_empty_and_cut_files_are_refused(tmp_path, extension, keep):
+    trimesh.creation.icosphere(2, 20).export(path := tmp_path / f"ball.{extension}")
+    path.write_bytes(path.read_bytes()[: int(keep * path.stat().st_size)])
+    with pytest.raises(ctsdk.CtsdkError, match=path.name):
+        ctsdk.import_part(path, "Al")
+
+
+def test_a_volume_stands_in_for_the_model(tmp_path, gear):
+    noise = np.random.default_rng(0).normal(0, 0.002, gear.grid.shape).astype("f4")
+    ctsdk.save(ctsdk.Volume(gear.sound().attenuation().data + noise, gear.grid), tmp_path / "good.nii.gz")
+    part = ctsdk.import_part(tmp_path / "good.nii.gz", "Al")
+    assert part.volumes[0] == pytest.approx(gear.volumes[0], rel=0.01)
+    np.testing.assert_allclose(part.grid.center, gear.grid.center, atol=1)
+    nibabel.Nifti1Image(np.zeros((4, 4, 4), "f4"), np.eye(4)).to_filename(tmp_path / "air.nii")
+    with pytest.raises(ctsdk.CtsdkError, match="no part"):
+        ctsdk.import_part(tmp_path / "air.nii", "Al")
