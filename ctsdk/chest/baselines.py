@@ -14,17 +14,16 @@ FIT_ROUNDS = 10
 
 
 def fitted(hu: np.ndarray, radiographs: Sequence[np.ndarray]) -> np.ndarray:
-    """Scale each ray in turn until the volume's radiographs are the given PA and lateral.
+    """Spread each ray's misfit along it until the volume's radiographs are the given PA and lateral.
 
     Their intensity is unknown, so the volume keeps its total mass.
     """
-    density = hu - AIR + 1e-3
-    mass = density.sum()
+    mass = (hu - AIR).sum()
     for _ in range(FIT_ROUNDS):
         for view, axis, image in zip(VIEWS, (1, 2), radiographs, strict=False):
-            factor = image * (mass / image.sum()) / np.maximum(ray_sums(density + AIR, view), 1e-3)
-            density = np.minimum(density * np.expand_dims(factor[::-1], axis), np.ptp(HU_RANGE), dtype=np.float32)
-    return density + AIR
+            misfit = image * (mass / image.sum()) - ray_sums(hu, view)
+            hu = (hu + np.expand_dims(misfit[::-1], axis) / hu.shape[axis]).clip(*HU_RANGE)
+    return hu
 
 
 class Baselines:
