@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ctsdk.chest.framing import RadiographLike, frame
-from ctsdk.chest.outputs import check_outputs, write_together
 from ctsdk.chest.result import GeneratedChest, generated_chest, spread_path
 from ctsdk.errors import CtsdkError, warn
 from ctsdk.formats.files import save
 from ctsdk.interfaces.generator import Generator
 from ctsdk.registry import Settings, check_settings, create_plugin
-from ctsdk.storage.outputs import PathLike
+from ctsdk.storage.outputs import PathLike, check_outputs, write_together
 from ctsdk.storage.provenance import provenance
 from ctsdk.training.folder import describe, fingerprint
 

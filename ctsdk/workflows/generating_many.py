@@ -1,6 +1,5 @@
 """Generating chests for a table of cases."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from ctsdk.formats.tables import Table, read_table, write_table
 from ctsdk.progress import track
 from ctsdk.registry import Settings
 from ctsdk.storage.outputs import PathLike, check_output, default_output, staged, suffix
+from ctsdk.storage.store import create_store
 from ctsdk.workflows.generating import check_samples, start_generating
 
 COLUMNS = ("case", "pa", "lateral", "pixel_size")
@@ -104,6 +104,8 @@ def generate_cases(
     run = start_generating(generator, model, options, device, samples, seed)
     rows: list[dict[str, Any]] = []
     with staged(output, force) as draft:
+        if not alone:  # records what made the folder, and marks it as one that --force may replace
+            create_store(draft, "cases", run.keywords["made_by"], notice=NOTICE)
         for number, case in enumerate(track(cases, "Generating"), 1):
             rows.append(row := {"row": number, "case": case.case, "status": "ok"})
             try:
@@ -133,9 +135,6 @@ def generate_cases(
             "error",
             "notice",
         ]
-        if not alone:
-            draft.mkdir(exist_ok=True)
-            (draft / "made_by.json").write_text(json.dumps({"notice": NOTICE, **run.keywords["made_by"]}, indent=1))
         cells = ([{**row, "notice": NOTICE}.get(name) for name in header] for row in rows)
         write_table(draft if alone else draft / "measurements.csv", header, cells)
     failed = sum(row["status"] == "failed" for row in rows)

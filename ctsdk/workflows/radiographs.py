@@ -10,11 +10,10 @@ from ctsdk.chest.atlas import VIEWS
 from ctsdk.chest.constants import VOXEL_SIZE
 from ctsdk.chest.cube import shows_lungs, to_cube
 from ctsdk.chest.images import WRITTEN, write_image
-from ctsdk.chest.outputs import check_outputs, write_together
 from ctsdk.chest.sources import read_ct
 from ctsdk.data.volume import Volume
 from ctsdk.errors import warn
-from ctsdk.storage.outputs import PathLike
+from ctsdk.storage.outputs import PathLike, check_outputs, write_together
 
 NOTICE = "Synthetic, not for diagnosis: a radiograph simulated from a CT."
 

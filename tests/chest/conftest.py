@@ -1,6 +1,3 @@
-import os
-from pathlib import Path
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -8,13 +5,6 @@ from PIL import Image
 import ctsdk
 from chest import phantoms
 from ctsdk.registry import registry
-
-
-@pytest.fixture(scope="session")
-def outside_data():
-    if not os.environ.get("CTSDK_TEST_DATA"):
-        pytest.skip("CTSDK_TEST_DATA is not set")
-    return Path(os.environ["CTSDK_TEST_DATA"])
 
 
 @pytest.fixture(scope="session")

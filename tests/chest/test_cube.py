@@ -18,7 +18,7 @@ LUNG_ML = 4 / 3 * np.pi * np.prod(phantoms.LUNG_AXES) / 1000
 GRID = ctsdk.Grid((128,) * 3, 2.5)
 
 
-@settings(max_examples=4, derandomize=True, deadline=None)
+@settings(max_examples=4)
 @given(order=st.permutations(range(3)), signs=st.tuples(*[st.sampled_from([1, -1])] * 3), pad=st.integers(0, 9))
 def test_any_stored_orientation_gives_an_upright_centred_cube_without_couch(tmp_path_factory, order, signs, pad):
     data = np.pad(phantoms.chest().data, ((0, pad), (pad, 0), (pad, 0)), constant_values=-3024)
@@ -64,7 +64,7 @@ def test_scores_use_the_clipping_range_as_the_peak(cube):
     assert ctsdk.chest.psnr(np.where(cube > 1000, 9000, cube), np.where(cube > 1000, 1500, cube)) == np.inf
 
 
-@settings(max_examples=15, derandomize=True, deadline=None)
+@settings(max_examples=15)
 @given(shape=st.tuples(*[st.integers(1, 6)] * 4), view=st.sampled_from(["pa", "lateral"]))
 def test_batched_tensors_project_like_single_arrays(shape, view):
     hu = np.random.default_rng(0).uniform(-1024, 1500, shape)

@@ -68,7 +68,7 @@ def test_every_format_gives_the_same_pixels(tmp_path, pa, name, write):
     assert read.pixel_size is None
 
 
-@settings(max_examples=4, derandomize=True, deadline=None)
+@settings(max_examples=4)
 @given(zoom=st.floats(1.5, 6), gamma=st.floats(0.6, 2.2), invert=st.booleans(), border=st.sampled_from([0, 255]))
 def test_tone_polarity_size_and_borders_do_not_change_the_prepared_chest(pa, zoom, gamma, invert, border):
     image = printed(pa, zoom, gamma)
@@ -162,8 +162,8 @@ def test_what_is_no_frontal_chest_radiograph_is_refused(pa, lateral, cube):
 
 
 @pytest.mark.filterwarnings("ignore:.*implausible")
-def test_real_radiographs_are_framed_alike_in_every_form(tmp_path, outside_data):
-    folder = outside_data / "radiographs"
+def test_real_radiographs_are_framed_alike_in_every_form(tmp_path, real_data):
+    folder = real_data / "radiographs"
     for name in ("nih_00000001_000.png", "rsna_pa_monochrome2.dcm"):
         plain = frame(folder / name)
         assert not plain.size_known

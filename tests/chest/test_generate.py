@@ -89,6 +89,9 @@ def test_a_table_of_cases_goes_on_past_bad_ones(tmp_path, fake, pa):
     assert "does not exist" in rows[2]["error"]
     assert "Secret" not in str(rows)
     assert ctsdk.load(tmp_path / "out" / rows[4]["volume"]).data.shape == (128, 128, 128)
+    (tmp_path / "cases.csv").write_text("pa\nlost.png")
+    ctsdk.generate_cases(tmp_path / "cases.csv", tmp_path / "out", generator="fake", force=True)
+    assert len(table(tmp_path / "out/measurements.csv")) == 1
 
 
 def test_a_table_of_cases_never_replaces_its_own_images(tmp_path):

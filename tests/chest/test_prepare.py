@@ -97,7 +97,7 @@ def test_a_stopped_run_goes_on_and_copies_of_a_scan_are_one_patient(tmp_path, mo
     assert [case.patient for case in ctsdk.chest.Dataset(tmp_path / "out.zarr").cases] == [1, 2, 1]
 
 
-@settings(max_examples=50, derandomize=True)
+@settings(max_examples=50)
 @given(st.lists(st.integers(0, 500), min_size=3, unique=True), st.integers(0, 9))
 def test_a_random_split_fills_every_part_whatever_the_order(patients, seed):
     split = random_split(patients, seed)
@@ -136,11 +136,11 @@ def test_a_listed_split_is_followed_or_refused(tmp_path, text, expected):
         assert [splits[source.patient] for source in sources] == expected
 
 
-def test_a_real_scan_is_the_same_case_as_dicom_and_as_nifti(tmp_path, outside_data):
-    shutil.copytree(outside_data / "dicom", tmp_path / "in", copy_function=shutil.copyfile)
+def test_a_real_scan_is_the_same_case_as_dicom_and_as_nifti(tmp_path, real_data):
+    shutil.copytree(real_data / "dicom", tmp_path / "in", copy_function=shutil.copyfile)
     (tmp_path / "in").chmod(0o755)
     for name in ("Lung_Dx-A0001", "Lung_Dx-A0002"):
-        shutil.copy(outside_data / "chest" / f"{name}.nii.gz", tmp_path / "in")
+        shutil.copy(real_data / "chest" / f"{name}.nii.gz", tmp_path / "in")
     ctsdk.prepare(tmp_path / "in", tmp_path / "out.zarr")
     other, nifti, dicom = ctsdk.chest.Dataset(tmp_path / "out.zarr").cases
     assert ctsdk.chest.psnr(dicom.read(), nifti.read()) > 40
