@@ -40,6 +40,7 @@ from .progress import show_progress as show_progress
 from .progress import track as track
 from .registry import create_plugin as create_plugin
 from .registry import plugins as plugins
+from .storage.examples import kept_example as kept_example
 from .storage.outputs import default_output as default_output
 from .workflows.comparison import compare as compare
 from .workflows.demonstration import demo as demo
@@ -55,4 +56,5 @@ from .workflows.preparing import prepare as prepare
 from .workflows.radiographs import drr as drr
 from .workflows.reconstruction import reconstruct as reconstruct
 from .workflows.simulation import simulate as simulate
+from .workflows.tasks import make_task as make_task
 from .workflows.training import train as train

@@ -55,7 +55,7 @@ def test_the_index_agrees_with_a_brute_force_mtf_and_nps(direction, counts):
 
 def task_for(part, **scanner):
     scanner = ctsdk.Scanner(pixel_size=0.2, electronic_noise=0, spectrum=((100, 1),), **scanner)
-    return Task(part, (ctsdk.Ball(0, 0, 0, 2),), 2, scanner, scanner.views(np.eye(3)), choose_backend())
+    return Task(part, (ctsdk.Ball(0, 0, 0, 2),), 2, scanner, scanner.views(np.eye(3)), np.eye(4), choose_backend())
 
 
 @pytest.fixture

@@ -130,3 +130,37 @@ def test_a_volume_stands_in_for_the_model(tmp_path, gear):
     nibabel.Nifti1Image(np.zeros((4, 4, 4), "f4"), np.eye(4)).to_filename(tmp_path / "air.nii")
     with pytest.raises(ctsdk.CtsdkError, match="no part"):
         ctsdk.import_part(tmp_path / "air.nii", "Al")
+
+
+def test_a_step_file_in_its_declared_unit(tmp_path):
+    """A tetrahedron with three edges of 3 cm, as a faceted solid."""
+    corners, lines = np.array([(0, 0, 0), (3, 0, 0), (0, 3, 0), (0, 0, 3)], float), []
+
+    def add(entity):
+        lines.append(f"#{len(lines) + 1}={entity};")
+        return f"#{len(lines)}"
+
+    points, faces = [add(f"CARTESIAN_POINT('',{tuple(corner.tolist())})") for corner in corners], []
+    for a, b, c in (0, 2, 1), (0, 1, 3), (0, 3, 2), (1, 2, 3):
+        along = corners[b] - corners[a]
+        axes = [add(f"DIRECTION('',{tuple(v.tolist())})") for v in (np.cross(along, corners[c] - corners[a]), along)]
+        place = add(f"AXIS2_PLACEMENT_3D('',{points[a]},{axes[0]},{axes[1]})")
+        loop = add(f"POLY_LOOP('',({points[a]},{points[b]},{points[c]}))")
+        bound, plane = add(f"FACE_OUTER_BOUND('',{loop},.T.)"), add(f"PLANE('',{place})")
+        faces.append(add(f"FACE_SURFACE('',({bound}),{plane},.T.)"))
+    shell = add(f"CLOSED_SHELL('',({','.join(faces)}))")
+    solid, unit = add(f"FACETED_BREP('',{shell})"), add("(LENGTH_UNIT()NAMED_UNIT(*)SI_UNIT(.CENTI.,.METRE.))")
+    space = add(
+        f"(GEOMETRIC_REPRESENTATION_CONTEXT(3)GLOBAL_UNIT_ASSIGNED_CONTEXT(({unit}))REPRESENTATION_CONTEXT('',''))"
+    )
+    shape, use = add(f"FACETED_BREP_SHAPE_REPRESENTATION('',({solid}),{space})"), add("APPLICATION_CONTEXT('')")
+    kind, stage = add(f"PRODUCT_CONTEXT('',{use},'')"), add(f"PRODUCT_DEFINITION_CONTEXT('',{use},'design')")
+    product = add(f"PRODUCT('a','a','',({kind}))")
+    formation = add(f"PRODUCT_DEFINITION_FORMATION('','',{product})")
+    definition = add(f"PRODUCT_DEFINITION('','',{formation},{stage})")
+    defined = add(f"PRODUCT_DEFINITION_SHAPE('','',{definition})")
+    add(f"SHAPE_DEFINITION_REPRESENTATION({defined},{shape})")
+    header = "FILE_DESCRIPTION((''),'2;1');FILE_NAME('','',(''),(''),'','','');FILE_SCHEMA(('AUTOMOTIVE_DESIGN'));"
+    text = "\n".join(["ISO-10303-21;", "HEADER;", header, "ENDSEC;", "DATA;", *lines, "ENDSEC;", "END-ISO-10303-21;"])
+    (tmp_path / "corner.step").write_text(text)
+    assert ctsdk.import_part(tmp_path / "corner.step", "Al", voxel_size=1).volumes[0] == pytest.approx(4500, rel=1e-4)

@@ -14,6 +14,8 @@ Seed = Annotated[int, typer.Option(min=0, help="The same inputs and seed give th
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps. Default: the fastest that works.")]
 Report = Annotated[Path | None, typer.Option(help="Also write a self-contained HTML page.")]
 Roi = Annotated[list[str] | None, typer.Option(metavar="X,Y,Z,RADIUS", help="A region, in mm; repeatable.")]
+Scanner = Annotated[str | None, typer.Option(metavar="paper|FILE.toml", help="Distances, detector, tube and dose.")]
+Candidates = Annotated[str | None, typer.Option(metavar="N|poses.csv", help="The views to choose from. Default: 1000.")]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="PLUGIN.KEY=VALUE", help="An option for a plugin; repeatable.")
 ]

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import ctsdk
-from ctsdk_cli.common import Device, Force, Json, Output, Report, Roi, Seed, Set, settings, show
+from ctsdk_cli.common import Candidates, Device, Force, Json, Output, Report, Roi, Scanner, Seed, Set, settings, show
 
 app = typer.Typer()
 
@@ -18,7 +18,6 @@ Material = Annotated[
 Units = Annotated[str | None, typer.Option(metavar="mm|cm|m|in", help="The unit of a mesh that declares none.")]
 VoxelSize = Annotated[float | None, typer.Option(metavar="MM", help="The side of a voxel.")]
 Defect = Annotated[list[str] | None, typer.Option(metavar="X,Y,Z,RADIUS", help="A pore, in mm; repeatable.")]
-Scanner = Annotated[str | None, typer.Option(metavar="paper|FILE.toml", help="Distances, detector, tube and dose.")]
 PartPose = Annotated[Path | None, typer.Option(help="A 4 x 4 matrix from CAD to rig coordinates.")]
 Projector = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the fastest that works.")]
 
@@ -63,9 +62,10 @@ def select(
     part: Object,
     k: Annotated[int, typer.Option("-k", help="How many views to choose.")],
     roi: Roi = None,
-    selector: Annotated[str, typer.Option(metavar="NAME", help="See `ctsdk plugins`.")] = "pulp",
+    selector: Annotated[str | None, typer.Option(metavar="NAME", help="Default: that of --model, else pulp.")] = None,
+    model: Annotated[Path | None, typer.Option(metavar="DIR", help="A model from `ctsdk train selector`.")] = None,
     scanner: Scanner = None,
-    candidates: Annotated[str, typer.Option(metavar="N|poses.csv", help="The views to choose from.")] = "1000",
+    candidates: Candidates = None,
     defect_size: Annotated[float, typer.Option(metavar="MM", help="The diameter of the pore to show.")] = 2.0,
     part_pose: PartPose = None,
     material: Material = None,
@@ -80,12 +80,16 @@ def select(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Choose the few views that best show a defect in a known part."""
+    """Choose the few views that best show a defect in a known part.
+
+    For `ranking` and `uniform`, --object may also be a scan of all candidates.
+    """
     started, output = time.perf_counter(), output or ctsdk.default_output(part[0], "plan")
     plan = ctsdk.select(
-        part, k, roi=roi, selector=selector, scanner=scanner, candidates=candidates, defect_size=defect_size,
-        part_pose=part_pose, material=material, units=units, voxel_size=voxel_size, projector=projector,
-        device=device, options=settings(options), seed=seed, output=output, report=report, force=force,
+        part, k, roi=roi, selector=selector, model=model, scanner=scanner, candidates=candidates,
+        defect_size=defect_size, part_pose=part_pose, material=material, units=units, voxel_size=voxel_size,
+        projector=projector, device=device, options=settings(options), seed=seed, output=output, report=report,
+        force=force,
     )  # fmt: skip
     seconds = round(time.perf_counter() - started, 2)
     show({"output": output, "report": report, **plan.summary(), "seconds": seconds}, as_json, ("indices", "scanner"))
@@ -124,6 +128,7 @@ def simulate(
 def reconstruct(
     scan: Annotated[Path, typer.Argument(help="A .zarr scan.")],
     method: Annotated[str, typer.Option(metavar="NAME", help="See `ctsdk plugins`.")] = "art",
+    plan: Annotated[Path | None, typer.Option(help="Use only the scan's views that this plan holds.")] = None,
     iterations: Annotated[int | None, typer.Option(help="Default: the method's; 3 for art.")] = None,
     voxel_size: VoxelSize = None,
     shape: Annotated[str | None, typer.Option(metavar="Z,Y,X", help="Voxels along each axis.")] = None,
@@ -138,7 +143,7 @@ def reconstruct(
     """Reconstruct a scan, as attenuation in 1/mm."""
     output = output or ctsdk.default_output(scan, "volume")
     volume = ctsdk.reconstruct(
-        scan, method, iterations=iterations, voxel_size=voxel_size, shape=shape, center=center, projector=projector,
-        device=device, options=settings(options), output=output, force=force,
+        scan, method, plan=plan, iterations=iterations, voxel_size=voxel_size, shape=shape, center=center,
+        projector=projector, device=device, options=settings(options), output=output, force=force,
     )  # fmt: skip
     show({"output": output, **volume.summary()}, as_json)

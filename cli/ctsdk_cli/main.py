@@ -9,7 +9,7 @@ from typing import Any
 import typer
 
 import ctsdk
-from ctsdk_cli import chest, general, industrial
+from ctsdk_cli import chest, general, industrial, training
 
 app = typer.Typer(
     help="Plan, simulate and reconstruct industrial CT scans, and generate chest CT from radiographs.",
@@ -22,6 +22,8 @@ app = typer.Typer(
 
 app.add_typer(industrial.app)
 app.add_typer(chest.app)
+app.add_typer(training.app)
+app.add_typer(training.app)
 app.add_typer(general.app)
 
 

@@ -15,7 +15,9 @@ app = typer.Typer()
 @app.command()
 def train(
     kind: Annotated[str, typer.Argument(help="tokenizer, generator or selector.")],
-    inputs: Annotated[list[Path], typer.Argument(help="What to learn from, such as prepared datasets.")],
+    inputs: Annotated[
+        list[Path], typer.Argument(help="What to learn from: prepared datasets, or parts for a selector.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model folder to write.")],
     plugin: Annotated[str | None, typer.Option(help="Default: vqgan, gpt or ranking.")] = None,
     preset: Annotated[str | None, typer.Option(help="Sizes and schedule, such as laptop, paper or tiny.")] = None,
@@ -23,6 +25,9 @@ def train(
         list[Path] | None,
         typer.Option(metavar="MODEL_DIR", help="A trained model to build on or to start from; repeatable."),
     ] = None,
+    k: Annotated[int | None, typer.Option("-k", help="For a selector: how many views it chooses.")] = None,
+    scanner: common.Scanner = None,
+    candidates: common.Candidates = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint.")] = False,
     set_: common.Set = None,
     seed: common.Seed = 0,
@@ -38,6 +43,9 @@ def train(
         plugin=plugin,
         preset=preset,
         uses=use or (),
+        k=k,
+        scanner=scanner,
+        candidates=candidates,
         options=common.settings(set_),
         resume=resume,
         force=force,

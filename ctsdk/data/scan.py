@@ -1,6 +1,7 @@
 """A scan: line integrals with their views."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from ctsdk.errors import CtsdkError
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
+from ctsdk.memory import require_memory
 from ctsdk.physics.scanner import Scanner
 
 
@@ -37,6 +39,12 @@ class Scan:
 
     def __len__(self) -> int:
         return len(self.views)
+
+    def __getitem__(self, index: Any) -> "Scan":
+        """The scan of some of the views, such as `scan[plan.indices]`, in memory."""
+        views = np.atleast_1d(np.arange(len(self))[index])
+        require_memory(4 * math.prod(self.views[views].shape), "These views", "Take fewer.")
+        return replace(self, projections=self.projections[views], views=self.views[views])
 
     @property
     def part_views(self) -> Trajectory:

@@ -116,7 +116,8 @@ def read_table(path: PathLike, names: Sequence[str]) -> Table:
     if top is not None and named(rows[top][1]):
         headings, repeat = [_heading(cell) for cell in rows[top][1]], rows[top][1]
         rows = [row for row in rows[top + 1 :] if row[1] != repeat]
-    rows = [(line, cells) for line, cells in rows if not cells[0].startswith("#")]
+    # Comments go, but not a spreadsheet's #DIV/0! or #N/A.
+    rows = [(line, cells) for line, cells in rows if not re.match(r"#(?![A-Z/0]+[!?]?$)", cells[0])]
     header = [keys.get(name.replace("_", ""), name) for name, _ in headings]
     for line, cells in rows:
         if any("\ufffd" in cell for cell, name in zip(cells, header, strict=False) if name in names):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,23 +27,34 @@ class Selection:
     diagnostics: dict[str, Any] = field(default_factory=dict)
     directions: np.ndarray | None = None
 
-    def check(self, selector: str, k: int, candidates: int) -> None:
-        indices, fault = np.asarray(self.indices), None
-        if indices.shape != (k,) or indices.dtype.kind not in "iu":
-            fault = f"indices of shape {indices.shape} and type {indices.dtype}, not {k} whole numbers"
-        elif len(set(indices.tolist())) < k or indices.min() < 0 or indices.max() >= candidates:
-            fault = f"indices that repeat, or lie outside the {candidates} candidates"
-        for name, shape in (("scores", (candidates,)), ("directions", (k, 3))):
-            values = getattr(self, name)
-            if values is not None and (np.shape(values) != shape or not np.isfinite(values).all()):
-                fault = f"{name} that are not finite, or not of shape {shape}"
-        if fault:
-            raise CtsdkError(f"The selector '{selector}' is faulty: it gave {fault}.")
-
 
 class Selector(Plugin, ABC):
     kind = "selector"
 
+    def load(self, model: Path | None = None, device: str | None = None) -> None:
+        """Get ready to select with a trained model's folder."""
+        if model is not None:
+            raise CtsdkError(f"The selector {self.name} takes no trained model; leave out --model.")
+
     @abstractmethod
     def select(self, task: "Task", k: int, seed: int) -> Selection:
         """Choose `k` of `task.candidates`. The same task and seed must give the same choice."""
+
+    def checked(self, task: "Task", k: int, seed: int = 0) -> Selection:
+        """`select`, after refusing an impossible `k` and before refusing a faulty result."""
+        count = len(task.candidates)
+        if not 1 <= k <= count or k % 1:
+            raise CtsdkError(f"-k must be a whole number from 1 to {count}, the number of candidates, not {k}.")
+        selection = self.select(task, int(k), seed)
+        indices, fault = np.asarray(selection.indices), None
+        if indices.shape != (k,) or indices.dtype.kind not in "iu":
+            fault = f"indices of shape {indices.shape} and type {indices.dtype}, not {k} whole numbers"
+        elif len(set(indices.tolist())) < k or indices.min() < 0 or indices.max() >= count:
+            fault = f"indices that repeat, or lie outside the {count} candidates"
+        for name, shape in (("scores", (count,)), ("directions", (k, 3))):
+            values = getattr(selection, name)
+            if values is not None and (np.shape(values) != shape or not np.isfinite(values).all()):
+                fault = f"{name} that are not finite, or not of shape {shape}"
+        if fault:
+            raise CtsdkError(f"The selector '{self.name}' is faulty: it gave {fault}.")
+        return selection

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
@@ -40,6 +40,7 @@ class TrainingRequest:
     uses: Sequence[Path]  # folders of trained models to build on
     device: torch.device
     seed: int
+    folder: Path  # where the model goes; the core replaces what is there
 
 
 class Updater(Protocol):
@@ -80,6 +81,10 @@ class TrainingJob(ABC):
         `rng` and torch's own generator are seeded from the step's number. Draw from nothing else and keep no
         state outside the modules, and a resumed training equals an unbroken one.
         """
+
+    def changed_by_hand(self) -> Iterable[torch.Tensor]:
+        """What a step changes other than by its optimisers. Several processes all take the first one's values."""
+        return self.model.buffers()
 
     @abstractmethod
     def validate(self) -> dict[str, float]:

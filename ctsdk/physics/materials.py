@@ -1,9 +1,12 @@
 """What parts and filters are made of."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,8 +53,7 @@ class Material:
 
     def attenuation(self, energies: ArrayLike) -> np.ndarray:
         """In 1/mm, at energies in keV."""
-        import xraydb
-
+        xraydb = _xraydb()
         # Not `material_mu`, which would look the formula CO up as cobalt.
         masses = {
             symbol: count * xraydb.atomic_mass(symbol) for symbol, count in xraydb.chemparse(self.formula).items()
@@ -61,16 +63,21 @@ class Material:
         return np.reshape(per_gram * self.density / 10, np.shape(energies))
 
 
-def _elements() -> dict[str, int]:
-    import xraydb
+@cache
+def _xraydb() -> Any:
+    with warnings.catch_warnings():  # importing it overrides the program's warning filters
+        import xraydb
+    return xraydb
 
+
+def _elements() -> dict[str, int]:
+    xraydb = _xraydb()
     return {xraydb.atomic_symbol(number): number for number in range(1, 93)}
 
 
 def _known() -> dict[str, tuple[str, float]]:
     """Formula and density by lower-case name, symbol, or formula if only one material has it."""
-    import xraydb
-
+    xraydb = _xraydb()
     named = {name: (material.formula, material.density) for name, material in xraydb.get_materials().items()}
     known = {}
     for symbol in _elements():
@@ -96,8 +103,7 @@ def _readings(text: str, symbols: dict[str, str]) -> Iterator[str]:
 
 def _formula(name: str, known: str | None) -> str:
     """`name` in proper letter case. `known` is the formula of the material that has this name, if any."""
-    import xraydb
-
+    xraydb = _xraydb()
     if known and known.lower() != name.lower():
         return known
     symbols = {symbol.lower(): symbol for symbol in _elements()}

@@ -14,7 +14,7 @@ from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.physics.spectrum import Spectrum
 from ctsdk.storage.outputs import PathLike
 
-PRESETS: dict[str, dict[str, Any]] = {"paper": {"pixel_size": 0.4}}
+PRESETS: dict[str, dict[str, Any]] = {"default": {}, "paper": {"pixel_size": 0.4}}
 
 Length = Annotated[float, Field(gt=0, le=1e6)]
 Count = Annotated[int, Field(ge=1, le=16384)]

@@ -1,20 +1,17 @@
 """Polychromatic projections of a part."""
 
 import os
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from ctsdk.backend import Backend
 from ctsdk.data.part import Part
-from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.interfaces.projector import Operator
 from ctsdk.memory import require_memory
 from ctsdk.physics.scanner import Scanner
 from ctsdk.physics.spectrum import Beam
-
-MakeOperator = Callable[[Grid, Trajectory], Operator]
 
 BATCH_RAYS = 2**24
 MOST_RAYS_ACROSS = 8  # a pixel
@@ -34,9 +31,7 @@ class Simulation:
     `views` are in the part's coordinates. Each view has its own stream of noise, and none if `seed` is None.
     """
 
-    def __init__(
-        self, part: Part, views: Trajectory, scanner: Scanner, backend: MakeOperator, seed: int | None
-    ) -> None:
+    def __init__(self, part: Part, views: Trajectory, scanner: Scanner, backend: Backend, seed: int | None) -> None:
         self.shape, self._scanner, self._seed = views.shape, scanner, seed
         # A pixel that spans several voxels averages several rays, or a pore could slip between two.
         spanned = np.median(views.pixel_size_at(part.grid.center).max(axis=1)) / min(part.grid.voxel_size)

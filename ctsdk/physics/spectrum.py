@@ -24,9 +24,9 @@ class Spectrum:
         energies, photons = table[table[:, 1] != 0].T
         if not len(energies) or photons.min() < 0:
             raise CtsdkError("A spectrum's photon counts must be 0 or more, and not all 0.")
-        if not 0.1 <= energies.min() <= energies.max() <= MAX_ENERGY:
+        if energies.min() < 0.1 or not 5 <= energies.max() <= MAX_ENERGY:
             raise CtsdkError(
-                f"A spectrum's energies must be in keV, from 0.1 to {MAX_ENERGY}; "
+                f"A spectrum's energies must be in keV, and end between 5 and {MAX_ENERGY}; "
                 f"these run from {energies.min():g} to {energies.max():g}."
             )
         for material, thickness in (filters or {}).items():

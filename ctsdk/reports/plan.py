@@ -7,6 +7,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
+from ctsdk.data.part import Part
 from ctsdk.data.plan import Plan
 from ctsdk.geometry.sphere import azimuth_elevation, unit
 from ctsdk.planning.task import Task
@@ -16,7 +17,7 @@ from ctsdk.reports.slices import ACCENT, three_planes
 MOST_REGIONS = 8
 
 
-def sphere_map(directions: np.ndarray, values: np.ndarray, chosen: np.ndarray) -> Figure:
+def sphere_map(directions: np.ndarray, values: np.ndarray, chosen: np.ndarray, label: str) -> Figure:
     """Each direction coloured by the value of the nearest of `directions`, and blank where none is near."""
     azimuth, elevation = np.meshgrid(np.linspace(-np.pi, np.pi, 361), np.linspace(-np.pi / 2, np.pi / 2, 181))
     points = np.stack([np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)], -1)
@@ -24,9 +25,9 @@ def sphere_map(directions: np.ndarray, values: np.ndarray, chosen: np.ndarray) -
     shown = np.ma.masked_where(distance > max(np.sqrt(4 * np.pi / len(directions)), 0.03), values[nearest])
     figure = Figure(figsize=(10, 5), layout="constrained")
     axes = figure.add_subplot(projection="mollweide")
-    scale = LogNorm(max(values.min(), values.max() * 1e-4), values.max() * 1.0001)
+    scale = LogNorm(max(values.min(), values.max() * 1e-4)) if values.max() > 10 * values.min() > 0 else None
     figure.colorbar(
-        axes.pcolormesh(azimuth, elevation, shown, norm=scale), label="d² of one view", shrink=0.7, format="%g"
+        axes.pcolormesh(azimuth, elevation, shown, norm=scale), label=f"{label} of one view", shrink=0.7, format="%g"
     )
     longitudes, latitudes = np.radians(azimuth_elevation(chosen))
     axes.scatter(longitudes, latitudes, s=26, color=ACCENT, edgecolors="white", linewidths=0.7, zorder=3)
@@ -37,17 +38,21 @@ def sphere_map(directions: np.ndarray, values: np.ndarray, chosen: np.ndarray) -
 
 
 def write_plan_report(path: Path, plan: Plan, task: Task) -> None:
-    in_rig = task.directions @ plan.part_pose[:3, :3].T
-    chosen = unit(plan.views.source - plan.views.detector)
-    volume = task.part.attenuation(task.scanner.beam_spectrum.mean_energy)
+    in_rig, chosen = (unit(views.source - views.detector) for views in (task.poses, plan.views))
+    if isinstance(task.subject, Part):
+        values, label, volume = task.detectability, "d²", task.part.attenuation()
+        slices = [three_planes({"Part": volume}, ball.center, task.regions) for ball in task.targets[:MOST_REGIONS]]
+    else:
+        values, label, slices = np.zeros(len(in_rig)) if plan.scores is None else plan.scores, "score", []
     write_page(
         path,
         "plan.html",
         plan=plan,
-        materials=", ".join(map(str, task.part.materials)),
+        part=task.subject if isinstance(task.subject, Part) else None,
         pixel_size=float(np.median(task.candidates.pixel_size_at(task.targets[0].center))),
-        gain=float(task.detectability[plan.indices].mean() / task.detectability.mean()),
-        map=sphere_map(in_rig, task.detectability, chosen),
-        slices=[three_planes({"Part": volume}, ball.center, task.regions) for ball in task.targets[:MOST_REGIONS]],
-        views=zip(plan.indices, *azimuth_elevation(chosen), task.detectability[plan.indices], strict=True),
+        label=label,
+        means=(values[plan.indices].mean(), values.mean()),
+        map=sphere_map(in_rig, values, chosen, label),
+        slices=slices,
+        views=zip(plan.indices, *azimuth_elevation(chosen), values[plan.indices], strict=True),
     )

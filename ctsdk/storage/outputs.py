@@ -3,9 +3,10 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from ctsdk.errors import CtsdkError
 
@@ -13,7 +14,8 @@ PathLike = str | os.PathLike[str]
 
 MODEL_DESCRIPTION = "model.json"
 CHECKPOINT = "checkpoint.safetensors"
-MARKERS = ("zarr.json", MODEL_DESCRIPTION, CHECKPOINT)  # a folder with one of these is a store or a model
+TRAINING_STARTED = "ctsdk-training.json"  # marks a folder as a training's own before it holds anything else
+MARKERS = ("zarr.json", MODEL_DESCRIPTION, TRAINING_STARTED)  # a folder with one of these is a store or a model
 
 
 def suffix(path: PathLike) -> str:
@@ -76,3 +78,23 @@ def staged(path: PathLike, force: bool = False) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
         raise CtsdkError(f"{path} could not be written: {error.strerror or error}.") from error
+
+
+def check_outputs(outputs: Iterable[tuple[PathLike | None, Iterable[str]]], force: bool, inputs: list[Any]) -> None:
+    """Check several outputs, each with the extensions it may have, before the work starts."""
+    seen: list[Path] = []
+    for path, extensions in outputs:
+        if path is not None:
+            check_output(path, force, inputs, extensions)
+            target = Path(path).resolve()
+            if any(target.is_relative_to(other) or other.is_relative_to(target) for other in seen):
+                raise CtsdkError(f"{path} would overwrite another output. Give each its own name.")
+            seen.append(target)
+
+
+def write_together(writers: Mapping[PathLike | None, Callable[[Path], Any]], force: bool) -> None:
+    """No output appears until all have been written."""
+    with ExitStack() as stack:
+        for path, write in writers.items():
+            if path is not None:
+                write(stack.enter_context(staged(path, force)))

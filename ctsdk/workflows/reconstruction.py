@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ctsdk.backend import choose_backend
+from ctsdk.data.plan import Plan
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
 from ctsdk.errors import CtsdkError
@@ -20,6 +21,7 @@ def reconstruct(
     scan: Scan | PathLike,
     method: str = "art",
     *,
+    plan: Plan | PathLike | None = None,
     iterations: int | None = None,
     voxel_size: float | None = None,
     shape: Any = None,
@@ -34,9 +36,12 @@ def reconstruct(
 
     The grid is that of the scanned part, or else what the views see around the origin.
     `shape` (z, y, x), `voxel_size` and `center` (x, y, z) change it.
+    With a `plan` that was selected from this scan, only its views are used.
     """
-    check_format(output, "volume", force, [scan])
+    check_format(output, "volume", force, [scan, plan])
     data: Scan = loaded(scan, "scan")
+    if plan is not None:
+        data = data[_indices_in(data, loaded(plan, "plan"))]
     views = data.part_views
     whole = data.grid or views.field_of_view()
     grid = _requested(whole, voxel_size, shape, center)
@@ -55,12 +60,22 @@ def reconstruct(
     made_by = provenance(
         "reconstruct",
         scan=scan,
+        plan=plan,
         method=plugin.name,
         projector=backend.plugin.name,
         **plugin.options.model_dump(mode="json"),
     )
     metadata = {"effective_energy": data.effective_energy} if data.effective_energy else {}
     return saved(Volume(np.ascontiguousarray(values[window]), grid, metadata=metadata, made_by=made_by), output, force)
+
+
+def _indices_in(scan: Scan, plan: Plan) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    distances, indices = KDTree(scan.views.vectors).query(plan.views.vectors)
+    if missing := np.count_nonzero(distances > 0.01):
+        raise CtsdkError(f"{missing} of the --plan's {len(plan)} views are not in the scan. Select them from it.")
+    return indices
 
 
 def _requested(whole: Grid, voxel_size: float | None, shape: Any, center: Any) -> Grid:

@@ -83,7 +83,7 @@ def _rig(plan: Plan, scanner: Scanner | PathLike | None) -> tuple[Trajectory, Sc
     """The views and the scanner. The views fix distances and pixels, so a scanner may not contradict them."""
     if scanner is None:
         if plan.scanner is None:
-            raise CtsdkError("A .csv plan does not carry its scanner. Give --scanner FILE.toml or --scanner paper.")
+            raise CtsdkError("A .csv plan does not carry its scanner. Give --scanner FILE.toml, paper or default.")
         return plan.views, plan.scanner
     rig, views = Scanner.load(scanner).tabulated(), plan.views
     pitch = float(np.linalg.norm(views.u, axis=1).mean())

@@ -13,11 +13,9 @@ from pydantic import ValidationError
 from ctsdk.errors import CtsdkError, explain, suggest
 from ctsdk.interfaces.trainable import Trainable, TrainingRequest, TrainingSettings
 from ctsdk.registry import Settings, check_settings, plugin_class, registry
-from ctsdk.storage.outputs import PathLike, check_output, staged
+from ctsdk.storage.outputs import CHECKPOINT, MODEL_DESCRIPTION, TRAINING_STARTED, PathLike, check_output, staged
 from ctsdk.storage.provenance import provenance
-from ctsdk.training.folder import CHECKPOINT, DESCRIPTION
 
-STARTED = "ctsdk-training.json"  # marks a folder as a training's own before it holds anything else
 DEFAULT_PLUGINS = {"tokenizer": "vqgan", "generator": "gpt", "selector": "ranking"}
 
 
@@ -40,6 +38,9 @@ def train(
     plugin: str | None = None,
     preset: str | None = None,
     uses: Sequence[PathLike] = (),
+    k: int | None = None,
+    scanner: PathLike | None = None,
+    candidates: int | PathLike | None = None,
     options: Settings = None,
     resume: bool = False,
     force: bool = False,
@@ -49,33 +50,37 @@ def train(
     """Train a tokenizer, generator or selector into the model folder `output`.
 
     `options` change the preset's settings and are keyed "PLUGIN.KEY". `uses` are trained models to build on.
+    `k`, `scanner` and `candidates` are short for a selector's settings of those names.
     With `resume`, an interrupted training goes on from its last checkpoint, to the same weights.
     """
     trainable = _trainable(kind, plugin)
     preset = preset or next(iter(trainable.presets))
-    settings = _settings(trainable, preset, options)
+    named = {"k": k, "scanner": scanner, "candidates": candidates}
+    short = {f"{trainable.name}.{key}": str(value) for key, value in named.items() if value is not None}
+    settings = _settings(trainable, preset, {**(options or {}), **short})
     paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     folder = Path(output)
     resuming = _check_folder(folder, resume, force, [*paths, *uses])
 
     import torch
 
+    from ctsdk.training import processes
     from ctsdk.training.devices import pick_device
     from ctsdk.training.loop import Loop, seed_step
 
-    request = TrainingRequest(paths, settings, [Path(path) for path in uses], pick_device(device), seed)
     header = {"kind": kind, "plugin": trainable.name, "made_by": provenance("train", seed, preset=preset)}
-    with torch.random.fork_rng():
+    with processes.joined(pick_device(device)) as own, torch.random.fork_rng():
+        request = TrainingRequest(paths, settings, [Path(path) for path in uses], own, seed, folder)
         seed_step(seed, 0, stream=2)
         job = trainable().training(request)
         loop = Loop(job, request, folder, header)
         if resuming:
             loop.resume()
-        else:
+        elif processes.rank() == 0:
             # Only now is an older model replaced: the inputs have been opened and found good.
             with staged(folder, force=True) as draft:
                 draft.mkdir()
-                (draft / STARTED).write_text(settings.model_dump_json(indent=1) + "\n")
+                (draft / TRAINING_STARTED).write_text(settings.model_dump_json(indent=1) + "\n")
         loop.run()
     best = loop.best
     return TrainingResult(folder, trainable.name, preset, job.steps, best["step"], best["validation"], loop.history)
@@ -118,12 +123,12 @@ def _settings(plugin: Any, preset: str, options: Settings) -> TrainingSettings:
 
 def _check_folder(folder: Path, resume: bool, force: bool, inputs: Sequence[PathLike]) -> bool:
     """Refuse an output that would lose something. Returns whether there is a checkpoint to go on from."""
-    checkpoint, model = (folder / CHECKPOINT).exists(), (folder / DESCRIPTION).exists()
+    checkpoint, model = (folder / CHECKPOINT).exists(), (folder / MODEL_DESCRIPTION).exists()
     if resume and checkpoint:
         return True
     if checkpoint and not force:
         raise CtsdkError(f"{folder} holds a training. Add --resume to go on with it, or --force to start again.")
-    ours = (folder / STARTED).exists()
+    ours = (folder / TRAINING_STARTED).exists()
     if folder.is_dir() and any(folder.iterdir()) and not (ours or model):
         raise CtsdkError(f"{folder} is a folder that holds no model, so it is kept. Choose another output.")
     # A training that was killed before its first checkpoint has nothing to lose.

@@ -17,7 +17,7 @@ from numba.extending import models, overload, register_model
 _SETTINGS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 kernel: Any = njit(**_SETTINGS)
 # For kernels that allocate nothing. Counting references to arrays that threads share would stall them.
-inner_kernel: Any = njit(**_SETTINGS | {"_nrt": False})
+inner_kernel: Any = njit(**_SETTINGS, _nrt=False)  # type: ignore[call-overload]
 intrinsic: Any = extending.intrinsic  # untyped, as callers leave out an intrinsic's first argument
 
 _CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]

@@ -19,7 +19,7 @@ def nearest_candidates(task: "ctsdk.Task", wanted: np.ndarray, either_side: bool
 
 def fan_angle(task: "ctsdk.Task") -> float:
     """In radians: by how much the rays of two opposite views can differ within the part."""
-    ball = task.part.enclosure
+    ball = task.enclosure
     distance = np.median(np.linalg.norm(task.candidates.source - ball.center, axis=1))
     return float(2 * np.arcsin(min(ball.radius / distance, 1)))
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pulp
 
+import ctsdk
+
 STATUS = {"kOptimal": "optimal", "kInfeasible": "infeasible", "kSolutionLimit": "node limit"}
 
 
@@ -43,13 +45,15 @@ def solve(
     problem += pulp.lpSum(chosen) == k
     for group in groups:
         problem += pulp.lpSum(chosen[index] for index in group) <= 1
-    solver = _StartedHighs(msg=False, gapRel=gap, gapAbs=0, threads=1, mip_max_nodes=nodes)
+    solver = _StartedHighs(msg=False, gapRel=gap, gapAbs=0, mip_max_nodes=nodes)
     solver.start = {} if start is None else {chosen[index].name: 1.0 for index in start}
     with suppress(KeyError):  # PuLP 3 has no name for the node limit
         problem.solve(solver)
     highs = problem.solverModel
     status, info = highs.getModelStatus().name, highs.getInfo()
+    if status not in STATUS:
+        raise ctsdk.CtsdkError(f"HiGHS could not solve the integer program: {status}.")
     if info.primal_solution_status != 2:
-        return Solution(None, STATUS.get(status, status), None)
+        return Solution(None, STATUS[status], None)
     indices = np.flatnonzero(np.array(highs.getSolution().col_value) > 0.5)
-    return Solution(indices, STATUS.get(status, status), float(info.mip_gap) if np.isfinite(info.mip_gap) else None)
+    return Solution(indices, STATUS[status], float(info.mip_gap) if np.isfinite(info.mip_gap) else None)

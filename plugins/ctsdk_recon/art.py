@@ -18,7 +18,12 @@ KEPT_PIXELS = 2**25  # a scan up to this size is read once, and a larger one in 
 
 class ArtOptions(ctsdk.Options):
     iterations: int = Field(3, ge=1, le=10_000, description="Passes over all views.")
-    relaxation: float = Field(0.7, gt=0, lt=2, description="The share of a view's correction that is applied.")
+    relaxation: float | None = Field(
+        None,
+        gt=0,
+        lt=2,
+        description="The share of a view's correction that is applied. Default: min(1, 10 / sqrt(views)).",
+    )
     starved: float = Field(100, ge=0, description="A ray with this many photons counts half; 0 trusts all alike.")
     nonnegative: bool = Field(True, description="Raise negative voxels to 0 after each view.")
 
@@ -38,6 +43,8 @@ class Art(ctsdk.Reconstructor):
         if start is not None:
             volume.copy_(start)
         estimate = torch.empty((1, *views.detector_shape), device=device)
+        # Many views converge anyway, and smaller steps average their noise.
+        relaxation = self.options.relaxation or min(1, 10 / math.sqrt(len(views)))
         minimum = 0 if self.options.nonnegative else -np.inf
         # A voxel takes the mean over the pixels that it covers, or most of their photons would go unused.
         windows = (min(grid.voxel_size) / views.pixel_size_at(grid.center) // 2 * 2 + 1).clip(1, 31).astype(int)
@@ -46,7 +53,7 @@ class Art(ctsdk.Reconstructor):
         def prepared(view: int) -> tuple[torch.Tensor, torch.Tensor]:
             measured, weights = (torch.as_tensor(image, device=device) for image in scan.read(view))
             trust = weights / (weights + self.options.starved + 1e-20)
-            return measured, self.options.relaxation * trust / ray_lengths(operator[view])
+            return measured, relaxation * trust / ray_lengths(operator[view])
 
         read = cache(prepared) if math.prod(views.shape) <= KEPT_PIXELS else prepared
         with _one_torch_thread():

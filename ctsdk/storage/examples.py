@@ -1,0 +1,25 @@
+"""Training examples that are slow to make, kept in Zarr so that each is made once."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from ctsdk.storage.outputs import staged
+from ctsdk.storage.provenance import provenance
+from ctsdk.storage.store import Store, StoredArray, create_store, write_array
+
+CHUNK_BYTES = 2**22
+
+
+def kept_example(path: Path, make: Callable[[], Mapping[str, np.ndarray]]) -> dict[str, StoredArray]:
+    """The arrays stored at `path`, after `make` has made them if they were not there. They are read when indexed."""
+    if not path.exists():
+        arrays = make()
+        with staged(path) as draft:
+            group = create_store(draft, "example", provenance("train"), arrays=list(arrays))
+            for name, data in arrays.items():
+                axes = tuple(f"axis{index}" for index in range(data.ndim))
+                write_array(group, name, data, axes, (CHUNK_BYTES // data[0].nbytes, *data.shape[1:]))
+    store = Store(path, "example")
+    return {name: store.lazy(name) for name in store.header["arrays"]}
