@@ -62,7 +62,7 @@ def grey(array: np.ndarray, name: str) -> np.ndarray:
 
 def read_image(path: Path) -> Radiograph:
     """A PNG, JPEG or TIFF. Its dots per inch describe a print, so only ctsdk's own pixel size is believed."""
-    with reading(path, "a PNG, JPEG, TIFF or DICOM image"), Image.open(path) as image:
+    with reading(path, "a PNG, JPEG, TIFF or DICOM image"), Image.open(path, formats=("PNG", "JPEG", "TIFF")) as image:
         check_size(image.size[::-1], str(path))
         if image.format == "TIFF" and getattr(image, "n_frames", 1) > 1:
             raise CtsdkError(f"{path} holds several images. Give one radiograph in each file.")
