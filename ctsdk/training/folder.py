@@ -9,25 +9,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ctsdk.errors import CtsdkError, reading
-from ctsdk.storage.outputs import PathLike, staged
+from ctsdk.storage.outputs import CHECKPOINT, MODEL_DESCRIPTION, PathLike, staged
 
 if TYPE_CHECKING:
     import torch
 
 FORMAT_VERSION = 1
-DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"
-CHECKPOINT = "checkpoint.safetensors"
 _LARGEST_HALF = 6e4
 
 
 def describe(folder: PathLike, plugin: str | None = None) -> dict[str, Any]:
     """A model's description: its `kind`, `plugin`, `settings`, `validation`, and the plugin's own `model`."""
-    path = Path(folder) / DESCRIPTION
+    path = Path(folder) / MODEL_DESCRIPTION
     if Path(folder).exists() and not path.exists():
         unfinished = (Path(folder) / CHECKPOINT).exists()
         fix = "Finish its training with --resume" if unfinished else "Give a folder that `ctsdk train` wrote"
-        raise CtsdkError(f"{folder} holds no trained model, as it has no {DESCRIPTION}. {fix}.")
+        raise CtsdkError(f"{folder} holds no trained model, as it has no {MODEL_DESCRIPTION}. {fix}.")
     with reading(Path(folder), "a model folder"):
         description = json.loads(path.read_text())
         version, made_for, _ = description["format_version"], description["plugin"], description["model"]
@@ -56,7 +54,7 @@ def load_weights(folder: PathLike, module: torch.nn.Module, prefix: str = "") ->
         module.load_state_dict(weights)
     except RuntimeError as error:
         raise CtsdkError(
-            f"The weights in {folder} are those of a network of another size. Use the settings in its {DESCRIPTION}."
+            f"The weights in {folder} are for a network of another size. Use the settings in its {MODEL_DESCRIPTION}."
         ) from error
 
 
@@ -83,5 +81,5 @@ def write_model(folder: Path, module: torch.nn.Module, description: Mapping[str,
         for key, value in module.state_dict().items()
     }
     write_tensors(folder / WEIGHTS, weights)
-    with staged(folder / DESCRIPTION, force=True) as draft:
+    with staged(folder / MODEL_DESCRIPTION, force=True) as draft:
         draft.write_text(json.dumps({"format_version": FORMAT_VERSION, **description}, indent=1) + "\n")

@@ -13,9 +13,10 @@ import torch
 from ctsdk.errors import CtsdkError
 from ctsdk.interfaces.trainable import TrainingJob, TrainingRequest
 from ctsdk.progress import track
-from ctsdk.training import plots
+from ctsdk.storage.outputs import CHECKPOINT
+from ctsdk.training import plots, processes
 from ctsdk.training.devices import half_precision
-from ctsdk.training.folder import CHECKPOINT, read_tensors, write_model, write_tensors
+from ctsdk.training.folder import read_tensors, write_model, write_tensors
 from ctsdk.training.updater import Optimizers
 
 # A resumed training may change these; anything else would make it another training.
@@ -23,7 +24,10 @@ _FREE_SETTINGS = ("checkpoint_every", "precision")
 
 
 def seed_step(seed: int, step: int, stream: int = 0) -> np.random.Generator:
-    """Seed torch and a new NumPy generator from a step's number, so that no random state needs saving."""
+    """Seed torch and a new NumPy generator from a step's number, so that no random state needs saving.
+
+    Stream 1 is for validation, 2 for the first weights, and the multiples of 3 for the processes' steps.
+    """
     rng = np.random.default_rng([seed, step, stream])
     torch.manual_seed(int(rng.integers(2**63)))
     return rng
@@ -35,12 +39,15 @@ class Loop:
     def __init__(self, job: TrainingJob, request: TrainingRequest, folder: Path, header: dict[str, Any]) -> None:
         self._job, self._folder, self._seed, self._settings = job, folder, request.seed, request.settings
         self._header = {**header, "settings": self._settings.model_dump(mode="json"), "model": job.description}
+        if processes.count() > 1:  # this multiplies the batch
+            self._header["settings"]["processes"] = processes.count()
         self._modules = torch.nn.ModuleDict({"model": job.model, "helpers": job.helpers or torch.nn.Module()})
         self._modules.to(request.device)
         half = half_precision(request.device, self._settings.precision)
         # The cache would keep 16-bit copies of weights that a step has since changed.
         self._precision = torch.autocast(request.device.type, half, enabled=half is not None, cache_enabled=False)
         self._optimizers = Optimizers(job.optimizers(), request.device, half, self._settings.clip_norm)
+        self._writes = processes.rank() == 0
         self.history: list[dict[str, float]] = []
         self.best: dict[str, Any] = {}
 
@@ -51,7 +58,7 @@ class Loop:
             key for key in now.keys() | saved["identity"] if now.get(key) != saved["identity"].get(key)
         ):
             raise CtsdkError(
-                f"{self._folder} was started with another {', '.join(changed)}. "
+                f"{self._folder} was started with another value of {', '.join(changed)}. "
                 "Repeat the first command with --resume, or train into a new folder."
             )
         self._modules.load_state_dict(_under(tensors, "modules/"))
@@ -61,33 +68,41 @@ class Loop:
     def run(self) -> None:
         job = self._job
         last = self.history[-1] if self.history else {"step": 0, "cpu_seconds": 0.0}
-        started = time.process_time() - last["cpu_seconds"]
+        started = time.process_time()
         figures: dict[str, list[float]] = defaultdict(list)
         for step in track(range(int(last["step"]), job.steps), "Training"):
             self._modules.train()
             self._optimizers.set_rate(job.rate(step))
+            rng = seed_step(self._seed, step, stream=3 * processes.rank())
             with self._precision:
-                for name, value in job.step(step, seed_step(self._seed, step), self._optimizers).items():
+                for name, value in job.step(step, rng, self._optimizers).items():
                     figures[name].append(value)
+            processes.follow_first(job.changed_by_hand())
             done = step + 1
             validating = done % self._settings.validate_every == 0 or done == job.steps
             if validating or done % self._settings.checkpoint_every == 0:
-                row = {"step": done, "cpu_seconds": time.process_time() - started}
+                spent = last["cpu_seconds"] + (time.process_time() - started) * processes.count()
+                row = {"step": done, "cpu_seconds": spent}
                 self.history.append(row | {name: float(np.mean(values)) for name, values in figures.items()})
                 figures.clear()
                 if validating:
                     self._validate(done)
-                self._save_checkpoint()
+                if self._writes:
+                    self._save_checkpoint()
 
     def _validate(self, step: int) -> None:
         self._modules.eval()
         seed_step(self._seed, 0, stream=1)  # the same draws every time, so that validations compare
         with torch.no_grad(), self._precision:
-            figures, pictures = self._job.validate(), self._job.pictures()
+            figures = self._job.validate()
+            pictures = self._job.pictures() if self._writes else {}
         self.history[-1] |= {plots.VALIDATION + name: value for name, value in figures.items()}
         best_loss = self.best.get("validation", {}).get("loss", math.inf)
         if not self.best or "loss" not in figures or figures["loss"] <= best_loss or math.isnan(best_loss):
             self.best = {"step": step, "validation": figures}
+        if not self._writes:
+            return
+        if self.best["step"] == step:
             minutes = round(self.history[-1]["cpu_seconds"] / 60, 1)
             write_model(self._folder, self._job.model, {**self.best, "cpu_minutes": minutes, **self._header})
         plots.write_curves(self._folder, self.history)

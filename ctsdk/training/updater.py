@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ctsdk.errors import CtsdkError
+from ctsdk.training.processes import average_gradients
 
 
 class Optimizers:
@@ -36,6 +37,7 @@ class Optimizers:
     def apply(self, *optimizers: str) -> None:
         chosen = [self._optimizers[name] for name in optimizers or self._optimizers]
         weights = [weight for each in chosen for group in each.param_groups for weight in group["params"]]
+        average_gradients(weights)
         for each in chosen:
             self._scaler.unscale_(each)
         norm = torch.nn.utils.clip_grad_norm_(weights, self._clip_norm)

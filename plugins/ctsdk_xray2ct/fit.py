@@ -5,9 +5,7 @@ from torch import Tensor
 
 from ctsdk_xray2ct.density import DENSEST, RAY_AXES, total
 
-_ROUNDS = 6
-# A volume's radiograph differs from a plain ray sum that it was made from by less than this share of the mean.
-_LINEAR, _NOT_LINEAR = 0.04, 0.07
+_ROUNDS = 3
 _DETAIL_PIXELS = 7
 
 
@@ -27,7 +25,7 @@ def _freedom(volume: Tensor) -> Tensor:
     axes = (-3, -2, -1)
     mean = _blurred(volume, axes)
     edges = _blurred((volume - mean).abs(), axes)
-    return 4 * edges + 0.6 * (mean - 1.03).clamp(0, 0.4) + 0.02 * mean.clamp(0, 0.3) / 0.3
+    return 4 * edges + 1.2 * (mean - 1.03).clamp(0, 0.4) + 0.02 * mean.clamp(0, 0.3) / 0.3
 
 
 def _misfit(volume: Tensor, view: Tensor, axis: int) -> tuple[Tensor, Tensor]:
@@ -36,27 +34,21 @@ def _misfit(volume: Tensor, view: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return view * (total(projected) / total(view)) - projected, projected
 
 
-def _target(volume: Tensor, view: Tensor, axis: int) -> Tensor:
-    """The ray sums to fit.
-
-    A real radiograph is no ray sum: its tone curve and scatter would be fitted as anatomy. The further the view
-    is from the volume's own, the more only its fine detail counts, such as the ribs.
-    """
+def _detail_only(volume: Tensor, view: Tensor, axis: int) -> Tensor:
+    """The volume's own ray sums, with the view's fine detail, such as its ribs."""
     misfit, projected = _misfit(volume, view, axis)
-    coarse = _blurred(misfit, (-2, -1), _DETAIL_PIXELS)
-    size = coarse.square().mean().sqrt() / total(projected)
-    trust = ((_NOT_LINEAR - size) / (_NOT_LINEAR - _LINEAR)).clamp(0, 1)
-    # No rib adds more than this; markers and a film's edge do.
-    limit = 0.02 * total(projected)
-    detail = 0.5 * (misfit - coarse).clamp(-limit, limit)
-    return projected + detail.lerp(misfit, trust)
+    limit = 0.02 * total(projected)  # no rib adds more; markers and a film's edge do
+    return projected + 0.5 * (misfit - _blurred(misfit, (-2, -1), _DETAIL_PIXELS)).clamp(-limit, limit)
 
 
-def fit(volume: Tensor, views: list[Tensor]) -> Tensor:
-    """Fit one volume to its views, by spreading each ray's misfit over the voxels that are free to take it."""
+def fit(volume: Tensor, views: list[Tensor], linear: bool) -> Tensor:
+    """Fit one volume to its views, by spreading each ray's misfit over the voxels that are free to take it.
+
+    Views that are not `linear` ray sums give only their detail: their tone curve and scatter are no anatomy.
+    """
     volume = volume.clamp(0, DENSEST)
     freedom = _freedom(volume)
-    targets = [_target(volume, view, axis) for view, axis in zip(views, RAY_AXES, strict=False)]
+    targets = views if linear else [_detail_only(volume, *pair) for pair in zip(views, RAY_AXES, strict=False)]
     for _ in range(_ROUNDS):
         for target, axis in zip(targets, RAY_AXES, strict=False):
             step = _misfit(volume, target, axis)[0] / (freedom.mean(axis) + 0.003)

@@ -38,21 +38,21 @@ class GptGenerator(ctsdk.Generator, ctsdk.Trainable):
 
         from ctsdk_xray2ct.density import to_hu, to_views
         from ctsdk_xray2ct.fit import fit
-        from ctsdk_xray2ct.sampling import Sampler
 
         if self._network is None:
             self.load()
         network, options, views = self._network, self.options, to_views(pa, lateral, self._device)
-        choose = Sampler(options.temperature, options.top_k, options.draws, seed)
         fitting = network.unet is not None if options.fit is None else options.fit
         volumes = np.empty((samples, *[ctsdk.chest.SIZE] * 3), np.float32)
         with torch.inference_mode():
             guide = None if options.guided is False else network.guide(views)
+            linear = network.unet is None or network.unet.is_linear(views)
             for first in ctsdk.track(range(0, samples, _SAMPLES_AT_ONCE), "Generating"):
-                grids = network.tokens(views, guide, choose, min(_SAMPLES_AT_ONCE, samples - first))
+                own_seed = int(np.random.SeedSequence([seed, first]).generate_state(1)[0])
+                grids = network.tokens(views, guide, options, own_seed, min(_SAMPLES_AT_ONCE, samples - first))
                 for index, grid in enumerate(grids, first):
                     volume = network.vqgan.ct.decode(grid[None])
-                    volumes[index] = to_hu(fit(volume, views) if fitting else volume)[0]
+                    volumes[index] = to_hu(fit(volume, views, linear) if fitting else volume)[0]
         return volumes
 
     def training(self, request: ctsdk.TrainingRequest) -> ctsdk.TrainingJob:

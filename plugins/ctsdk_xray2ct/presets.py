@@ -66,13 +66,13 @@ VQGAN = {
 
 UNET = {
     "laptop": UnetSettings(steps=6000, learning_rate=3e-3),
-    "refine": UnetSettings(steps=2500, learning_rate=1.2e-3, warmup=0.04, holdout=0),
+    "refine": UnetSettings(steps=2800, learning_rate=1.5e-3, warmup=0.04, tissue_from=0, sharpened=0.75, holdout=0),
     "tiny": UnetSettings(size=UnetSize(fine=4, coarse=(4, 8, 8), depth=1), slab=4, learning_rate=1e-2, **_TINY),
 }
 
 GPT = {
-    "laptop": GptSettings(steps=3000),
-    "refine": GptSettings(steps=1000, learning_rate=1e-3, warmup=0.04, holdout=0),
+    "laptop": GptSettings(steps=1800, learning_rate=3e-3, warmup=0.03, sharpened=0.75, validate_every=900),
+    "refine": GptSettings(steps=400, learning_rate=1e-3, warmup=0.04, sharpened=0.75, holdout=0),
     "paper": GptSettings(
         size=GptSize(width=512, blocks=8, heads=8, block=1, window=None, guided=False),
         optimizer="adamw",

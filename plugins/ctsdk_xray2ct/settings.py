@@ -76,6 +76,7 @@ class ChestSettings(Optimization):
     holdout: int = Field(default=2, ge=0, description="Patients to validate on, if the dataset sets none aside")
     most_validation_scans: PositiveInt = 16
     augment: bool = Field(default=True, description="Warp and mirror every chest")
+    sharpened: float = Field(default=0, ge=0, le=1, description="Share of chests sharpened against the warp's blur")
     real_looking: float = Field(default=0.2, ge=0, le=1, description="Share of radiographs with a real one's faults")
 
 
@@ -105,6 +106,8 @@ class VqganSettings(ChestSettings):
 class UnetSettings(ChestSettings):
     size: UnetSize = UnetSize()
     single_view: float = Field(default=0.25, ge=0, le=1, description="Share of examples without a lateral")
+    tissue: float = Field(default=3.0, ge=0, description="Extra weight of the error within tissue and bone")
+    tissue_from: float = Field(default=0.25, ge=0, le=1, description="Share of the steps without it")
     slab: int = Field(
         default=20, ge=4, le=128, multiple_of=2, description="Slices that a step draws at full resolution"
     )
@@ -116,7 +119,7 @@ class GptSettings(ChestSettings):
     single_view: float = Field(default=0.25, ge=0, le=1, description="Share of guides made without the lateral")
     unguided: float = Field(default=0.1, ge=0, le=1, description="Share of examples without their guide")
     hidden_context: float = Field(
-        default=0.4, ge=0, le=1, description="Share of earlier tokens replaced by the guide's"
+        default=0.5, ge=0, le=1, description="Share of earlier tokens replaced by the guide's"
     )
 
 
@@ -125,9 +128,15 @@ class UnetOptions(ctsdk.Options):
 
 
 class GptOptions(ctsdk.Options):
-    temperature: float = Field(default=1.0, ge=0, description="0 always takes the likeliest token")
+    temperature: float = Field(default=0.4, ge=0, description="0 always takes the likeliest token")
     top_k: PositiveInt | None = Field(default=None, description="Draw only from so many of the likeliest tokens")
-    draws: int = Field(default=8, ge=1, le=1024, description="Draws averaged for each token of a guided model")
+    draws: int = Field(default=16, ge=1, le=1024, description="Draws averaged for each token of a guided model")
+    rarity: float = Field(
+        default=0.4, ge=0, le=2, description="How much a guided model favours rare codes, such as bone's"
+    )
+    feedback: float = Field(
+        default=0.2, ge=0, le=1, description="How far a guided model follows its own earlier tokens away from the guide"
+    )
     guided: bool | None = Field(default=None, description="Use the ray-aligned guide. Default: if the model has one")
     fit: bool | None = Field(
         default=None, description="Fit the volume to the radiographs. Default: if the model has a guide"

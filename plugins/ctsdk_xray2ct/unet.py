@@ -36,7 +36,9 @@ class UnetGenerator(ctsdk.Generator, ctsdk.Trainable):
         views = to_views(pa, lateral, self._device)
         with torch.inference_mode():
             volume = self._network.estimate(views)
-            return to_hu(fit(volume, views) if self.options.fit else volume).repeat(samples, 0)
+            if self.options.fit:
+                volume = fit(volume, views, self._network.is_linear(views))
+            return to_hu(volume).repeat(samples, 0)
 
     def training(self, request: ctsdk.TrainingRequest) -> ctsdk.TrainingJob:
         from ctsdk_xray2ct.training.unet import UnetJob

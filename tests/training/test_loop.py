@@ -6,13 +6,13 @@ import sys
 
 import pytest
 import torch
-from training import toy
 from typer.testing import CliRunner
 
 import ctsdk
 from ctsdk.registry import registry
 from ctsdk.training.updater import Optimizers
 from ctsdk_cli import training
+from training import toy
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_the_best_weights_are_kept_not_the_last(data):
 
 
 def test_a_killed_training_resumes_to_the_same_weights(data):
-    killed = subprocess.run([sys.executable, toy.__file__, data, data.parent / "model"], check=False)
+    killed = subprocess.run([sys.executable, toy.__file__, data, data.parent / "model", "45"], check=False)
     assert killed.returncode == -signal.SIGKILL
     with pytest.raises(ctsdk.CtsdkError, match="--resume"):
         train(data)
@@ -63,13 +63,23 @@ def test_a_killed_training_resumes_to_the_same_weights(data):
     assert [row["loss"] for row in resumed.history] == [row["loss"] for row in unbroken.history]
 
 
+def test_two_processes_train_one_model(data):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    command = [*torchrun, "--nproc-per-node=2", toy.__file__, data, data.parent / "model"]
+    first, second = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+    assert float(first) == float(second) < 0.01
+    assert float(first) != train(data, "alone").validation["loss"]
+    with pytest.raises(ctsdk.CtsdkError, match="another value of processes"):
+        train(data, resume=True)
+
+
 def test_resuming_another_training_is_refused_and_loses_nothing(data):
     first = train(data, steps=10)
     before = weights(first)
-    with pytest.raises(ctsdk.CtsdkError, match="another learning_rate"):
+    with pytest.raises(ctsdk.CtsdkError, match="another value of learning_rate"):
         train(data, steps=10, resume=True, learning_rate=0.5)
     data.write_text("4")
-    with pytest.raises(ctsdk.CtsdkError, match="another input"):
+    with pytest.raises(ctsdk.CtsdkError, match="another value of input"):
         train(data, steps=10, resume=True)
     assert weights(first) == before
     assert weights(train(data, steps=10, force=True)) != before

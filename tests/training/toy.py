@@ -1,4 +1,4 @@
-"""A stranger's trainable plugin in its smallest form. Run as a script, it trains until it is killed."""
+"""A stranger's trainable plugin. Run as a script, it trains, and is killed at a step if one is given."""
 
 import os
 import signal
@@ -67,6 +67,7 @@ class Toy(ctsdk.Generator, ctsdk.Trainable):
 
 
 if __name__ == "__main__":
-    Job.die_at = 45
+    Job.die_at = int(sys.argv[3]) if len(sys.argv) > 3 else None
     registry().classes("generator")["toy"] = Toy
-    ctsdk.train("generator", sys.argv[1], sys.argv[2], plugin="toy")
+    result = ctsdk.train("generator", sys.argv[1], sys.argv[2], plugin="toy")
+    sys.stdout.write(f"{result.validation['loss']}\n")  # in one piece, as several processes share it

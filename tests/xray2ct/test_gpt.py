@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from ctsdk_xray2ct.networks.gpt import Gpt, Guide
+from ctsdk_xray2ct.networks.gpt import Codes, Gpt, Guide
 from ctsdk_xray2ct.sampling import Sampler
-from ctsdk_xray2ct.settings import AutoencoderSize, GptSize, TokenizerSize
+from ctsdk_xray2ct.settings import AutoencoderSize, GptOptions, GptSize, TokenizerSize
 
 CODES = 12
 SIZES = {
@@ -26,7 +26,7 @@ def build(size):
         torch.nn.init.normal_(parameter, std=0.3)
     if not size.guided:
         return gpt, None
-    gpt.learn_codebook(torch.randn(CODES, 8))
+    gpt.learn_codebook(torch.randn(CODES, 8), torch.ones(CODES))
     return gpt, Guide(torch.randn(1, 8, 8, 8, 8), 2)
 
 
@@ -34,11 +34,11 @@ def build(size):
 @pytest.mark.parametrize("name", SIZES)
 def test_cached_and_uncached_decoding_agree(name, views):
     gpt, guide = build(SIZES[name])
-    sampler, cached = Sampler(1.0, None, 1, seed=0), []
+    sampler, cached = Sampler(GptOptions(temperature=1), seed=0), []
 
-    def choose(logits, vectors):
+    def choose(logits, codes):
         cached.append(logits)
-        return sampler(logits, vectors)
+        return sampler(logits, codes)
 
     known = torch.randint(CODES, (2, views * gpt.per_view))
     radiographs, ct = gpt.sample(known, guide, choose)
@@ -87,7 +87,7 @@ def test_a_tiny_gpt_learns_to_translate():
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(logits.mT, torch.cat([radiographs, ct.flatten(1)], 1)).backward()
         optimizer.step()
-    lateral, generated = gpt.sample(radiographs[:, : gpt.per_view], None, Sampler(0, None, 1, 0))
+    lateral, generated = gpt.sample(radiographs[:, : gpt.per_view], None, Sampler(GptOptions(temperature=0), seed=0))
     assert lateral.equal(radiographs)
     assert generated.equal(ct)
 
@@ -103,10 +103,16 @@ def test_a_tiny_gpt_learns_to_translate():
 )
 def test_temperature_and_top_k(temperature, top_k, shares):
     logits = torch.tensor([0.1, 0.6, 0.3]).log().expand(20000, 1, 3)
-    tokens = Sampler(temperature, top_k, 1, seed=0)(logits, None)
+    tokens = Sampler(GptOptions(temperature=temperature, top_k=top_k), seed=0)(logits, None)
     assert (tokens.flatten().bincount(minlength=3) / 20000).tolist() == pytest.approx(shares, abs=0.01)
 
 
 def test_many_draws_give_the_code_between_two_likely_ones():
     logits, vectors = torch.tensor([[[0.0, -9.0, 0.0]]]), torch.tensor([[-1.0], [0.0], [1.0]])
-    assert Sampler(1, None, 200, seed=0)(logits, vectors).item() == 1
+    assert Sampler(GptOptions(draws=200), seed=0)(logits, Codes(vectors, torch.zeros(3))).item() == 1
+
+
+@pytest.mark.parametrize(("rarity", "token"), [(0, 0), (1, 1)])
+def test_rarity_favours_a_code_that_is_likelier_here_than_usual(rarity, token):
+    logits, codes = torch.tensor([[[0.7, 0.3]]]).log(), Codes(torch.eye(2), torch.tensor([0.99, 0.01]).log())
+    assert Sampler(GptOptions(temperature=0, rarity=rarity), seed=0)(logits, codes).item() == token

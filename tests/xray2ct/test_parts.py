@@ -19,7 +19,7 @@ def blurred(chest):
 
 
 def test_the_fit_matches_the_radiographs_and_nears_the_truth(chest, blurred, radiographs):
-    fitted = to_hu(fit(to_density(blurred), to_views(*radiographs, CPU)))[0]
+    fitted = to_hu(fit(to_density(blurred), to_views(*radiographs, CPU), linear=True))[0]
     for view, given in zip(("pa", "lateral"), radiographs, strict=True):
         before, after = (np.std(ctsdk.chest.radiograph(hu, view) - given) for hu in (blurred, fitted))
         assert after < before / 3
@@ -29,7 +29,7 @@ def test_the_fit_matches_the_radiographs_and_nears_the_truth(chest, blurred, rad
 def test_the_fit_does_not_take_a_tone_curve_or_a_marker_for_anatomy(chest, radiographs):
     pa = radiographs[0] ** 2
     pa[20:26, 30:36] = 1
-    fitted = to_hu(fit(to_density(chest), to_views(pa, None, CPU)))[0]
+    fitted = to_hu(fit(to_density(chest), to_views(pa, None, CPU), linear=False))[0]
     assert ctsdk.chest.psnr(fitted, chest) > 40
 
 

@@ -10,12 +10,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ctsdk_xray2ct.networks.layers import Residual, channels_last
 from ctsdk_xray2ct.networks.transformer import Cache, Transformer, windowed_mask
-from ctsdk_xray2ct.networks.vocabulary import Table, Vectors
+from ctsdk_xray2ct.networks.vocabulary import HIDDEN, Table, Vectors
 from ctsdk_xray2ct.settings import GptSize, TokenizerSize
 
-Choose = Callable[[Tensor, Tensor | None], Tensor]
-"""From logits (n, group, codes), and the codes' vectors if the model knows them, to tokens (n, group)."""
+
+class Codes(NamedTuple):
+    """What a guided model knows of the CT's codebook."""
+
+    vectors: Tensor  # (codes, code width)
+    log_use: Tensor  # (codes,)
+
+
+Choose = Callable[[Tensor, Codes | None], Tensor]
+"""From logits (n, group, codes) to tokens (n, group)."""
 
 
 class Guide(NamedTuple):
@@ -27,6 +36,7 @@ class Guide(NamedTuple):
 
 class Gpt(nn.Module):
     vectors: Tensor
+    log_use: Tensor
     centre: Tensor
     spread: Tensor
     before: Tensor
@@ -48,13 +58,12 @@ class Gpt(nn.Module):
             return
         self.head = Vectors(ct.codes, ct.code_width, group, width)
         self.register_buffer("vectors", torch.zeros(ct.codes, ct.code_width))
+        self.register_buffer("log_use", torch.zeros(ct.codes))
         self.register_buffer("centre", torch.zeros(ct.code_width))
         self.register_buffer("spread", torch.ones(ct.code_width))
-        self.guide_in = nn.Sequential(
-            nn.Conv3d(ct.code_width, 2 * width, size.block + 2, size.block, 1),
-            nn.GELU(),
-            nn.Conv3d(2 * width, width, 1),
-        )
+        self.around = nn.Sequential(nn.Conv3d(ct.code_width, HIDDEN, 3, padding=(0, 1, 1)), Residual(3, HIDDEN))
+        channels_last(self.around)
+        self.guide_in = nn.Sequential(nn.GELU(), nn.Linear(group * HIDDEN, width))
         self.views_in = nn.Parameter(torch.randn(3, width) / 50)
         self.neighbours_in = nn.Linear(3 * group * ct.code_width, width)
         # The position before each along z, y and x. At a face it is one past the last, which holds zeros.
@@ -63,8 +72,9 @@ class Gpt(nn.Module):
         self.register_buffer("before", before.view(-1, 3), persistent=False)
 
     @torch.no_grad()
-    def learn_codebook(self, codes: Tensor) -> None:
-        """Take the CT tokenizer's codes, centred and scaled."""
+    def learn_codebook(self, codes: Tensor, use: Tensor) -> None:
+        """Take the CT tokenizer's codes, centred and scaled, and how often each is used."""
+        self.head.bias.copy_(self.log_use.copy_(use.log())[:, None])
         self.centre.copy_(codes.mean(0))
         self.spread.fill_(codes.var(0).mean().sqrt())
         self.vectors.copy_((codes - self.centre) / self.spread)
@@ -72,8 +82,8 @@ class Gpt(nn.Module):
     def grouped(self, grid: Tensor) -> Tensor:
         """(n, z, y, x, ...) -> (n, positions, group, ...): each block of the grid becomes one position."""
         e, b = self.edge, self.size.block
-        cells = grid.reshape(len(grid), e, b, e, b, e, b, -1).permute(0, 1, 3, 5, 2, 4, 6, 7)
-        return cells.reshape(len(grid), e**3, b**3, *grid.shape[4:])
+        cells = grid.reshape(len(grid), -1, b, e, b, e, b, grid.shape[4:].numel()).permute(0, 1, 3, 5, 2, 4, 6, 7)
+        return cells.reshape(len(grid), -1, b**3, *grid.shape[4:])
 
     def _grid(self, tokens: Tensor) -> Tensor:
         e, b = self.edge, self.size.block
@@ -84,17 +94,23 @@ class Gpt(nn.Module):
         x = torch.cat([self.start.expand(len(tokens), 1, -1), self.radiograph.embed(tokens[..., None])], 1)
         return x + F.pad(self.positions, (0, 0, 0, 1))[: x.shape[1]]
 
-    def _given(self, guide: Guide | None) -> tuple[Tensor, Tensor]:
-        """What is known of each CT position before any is drawn: its input, and its guide's vectors."""
+    def _given(self, guide: Guide | None, slices: range) -> tuple[Tensor, Tensor]:
+        """What is known of the positions in `slices` before any is drawn: their inputs, and their tokens' guides."""
         z, y, x = self.axes
-        given = (z[:, None, None] + y[:, None] + x).flatten(0, 2)[None]
+        given, block = (z[slices, None, None] + y[:, None] + x).flatten(0, 2)[None], self.size.block
         if not self.size.guided:
             return given, given[..., :0]
+        latents = F.pad(self._scaled(guide), (0, 0, 0, 0, 0, 0, 1, 1))[
+            :, slices.start * block : slices.stop * block + 2
+        ]
+        around = self.grouped(self.around(latents.movedim(-1, 1)).movedim(1, -1))
+        given = given + self.views_in[guide.views if guide else 0] + self.guide_in(around.flatten(2))
+        return given, torch.cat([self.grouped(latents[:, 1:-1]), around.float()], -1)
+
+    def _scaled(self, guide: Guide | None) -> Tensor:
         if guide is None:
-            return given + self.views_in[0], given.new_zeros(1, self.edge**3, self.size.block**3, len(self.centre))
-        latents = (guide.latents - self.centre) / self.spread
-        seen = self.guide_in(latents.movedim(-1, 1)).flatten(2).transpose(1, 2)
-        return given + self.views_in[guide.views] + seen, self.grouped(latents)
+            return self.centre.new_zeros(1, *[self.edge * self.size.block] * 3, len(self.centre))
+        return (guide.latents - self.centre) / self.spread
 
     def forward(
         self, radiographs: Tensor, ct: Tensor, guide: Guide | None = None, slices: range | None = None
@@ -106,14 +122,14 @@ class Gpt(nn.Module):
         """
         slices, per_slice = slices or range(self.edge), self.edge**2
         span = slice(slices.start * per_slice, slices.stop * per_slice)
-        given, guides = self._given(guide)
+        given, guides = self._given(guide, slices)
         tokens = self.grouped(ct)
         if self.size.guided:
-            surprises = F.pad((self.vectors[tokens] - guides).flatten(2), (0, 0, 0, 1))
+            surprises = F.pad((self.vectors[tokens] - self.grouped(self._scaled(guide))).flatten(2), (0, 0, 0, 1))
             earlier = self.neighbours_in(surprises[:, self.before[span]].flatten(2))
         else:
             earlier = F.pad(self.ct.embed(tokens[:, :-1]), (0, 0, 1, 0))[:, span]
-        head, body = self._radiograph_inputs(radiographs), given[:, span] + earlier
+        head, body = self._radiograph_inputs(radiographs), given + earlier
         # The last radiograph token shares its position with the first CT input, as in any GPT.
         x = torch.cat([head[:, :-1], body[:, :1] + head[:, -1:], body[:, 1:]], 1)
         window = self.size.window
@@ -121,12 +137,17 @@ class Gpt(nn.Module):
         first, rest = self.transformer(x, mask).split([self.prefix, body.shape[1]], 1)
         logits = self.radiograph.logits(first)[:, :, 0]
         if self.size.guided:
-            return logits, self.head.logits(rest, guides[:, span], self.head.table(self.vectors))
+            return logits, self.head.logits(rest, guides, self.head.table(self.vectors))
         return logits, self.ct.logits(rest)
 
     @torch.no_grad()
-    def sample(self, known: Tensor, guide: Guide | None, choose: Choose) -> tuple[Tensor, Tensor]:
-        """Continue the radiographs' tokens `known`: the lateral's if they are missing, and then the CT's."""
+    def sample(
+        self, known: Tensor, guide: Guide | None, choose: Choose, feedback: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        """Continue the radiographs' tokens `known`: the lateral's if they are missing, and then the CT's.
+
+        A guided model reads earlier tokens as steps away from the guide, and `feedback` scales those steps.
+        """
         n, per_slice, window = len(known), self.edge**2, self.size.window or self.edge
         cache = Cache(self.transformer, n, self.prefix + min(window, self.edge) * per_slice)
         x = self._radiograph_inputs(known)
@@ -137,11 +158,11 @@ class Gpt(nn.Module):
         if x.shape[1] > 1:
             self.transformer(x[:, :-1], cache=cache)
 
-        given, guides = self._given(guide)
+        given, guides = self._given(guide, range(self.edge))
         tokens = known.new_empty(n, self.edge**3, self.size.block**3)
         if self.size.guided:
-            table = self.head.table(self.vectors)
-            surprises = given.new_zeros(n, self.edge**3 + 1, guides[0, 0].numel())
+            table, codes = self.head.table(self.vectors), Codes(self.vectors, self.log_use)
+            surprises = given.new_zeros(n, self.edge**3 + 1, tokens.shape[2] * len(self.centre))
         for at in range(self.edge**3):
             if at % per_slice == 0 and at >= window * per_slice:
                 cache.forget(self.prefix, per_slice)
@@ -152,8 +173,8 @@ class Gpt(nn.Module):
                 now = now + self.ct.embed(tokens[:, at - 1])
             state = self.transformer(now[:, None], cache=cache)[:, 0]
             if self.size.guided:
-                tokens[:, at] = chosen = choose(self.head.logits(state, guides[:, at], table), self.vectors)
-                surprises[:, at] = (self.vectors[chosen] - guides[:, at]).flatten(1)
+                tokens[:, at] = chosen = choose(self.head.logits(state, guides[:, at], table), codes)
+                surprises[:, at] = feedback * (self.vectors[chosen] - guides[:, at, :, :-HIDDEN]).flatten(1)
             else:
                 tokens[:, at] = choose(self.ct.logits(state), None)
         return known, self._grid(tokens)

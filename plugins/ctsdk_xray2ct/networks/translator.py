@@ -4,10 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from ctsdk_xray2ct.density import DENSEST
-from ctsdk_xray2ct.networks.gpt import Choose, Gpt, Guide
+from ctsdk_xray2ct.networks.gpt import Gpt, Guide
 from ctsdk_xray2ct.networks.unet import Unet
 from ctsdk_xray2ct.networks.vqgan import Vqgan
-from ctsdk_xray2ct.settings import GptSize, TokenizerSize, UnetSize
+from ctsdk_xray2ct.sampling import Sampler
+from ctsdk_xray2ct.settings import GptOptions, GptSize, TokenizerSize, UnetSize
 
 
 class Translator(nn.Module):
@@ -29,6 +30,10 @@ class Translator(nn.Module):
         return Guide(self.vqgan.ct.latents(self.unet.estimate(views).clamp(0, DENSEST)), len(views))
 
     @torch.no_grad()
-    def tokens(self, views: list[Tensor], guide: Guide | None, choose: Choose, samples: int = 1) -> Tensor:
+    def tokens(
+        self, views: list[Tensor], guide: Guide | None, options: GptOptions, seed: int, samples: int = 1
+    ) -> Tensor:
         """Token grids of the CT."""
-        return self.gpt.sample(self.prompt(views).expand(samples, -1), guide, choose)[1]
+        prompt = self.prompt(views).expand(samples, -1)
+        # Without a guide to return to, earlier tokens are all that holds the volume together.
+        return self.gpt.sample(prompt, guide, Sampler(options, seed), options.feedback if guide else 1.0)[1]

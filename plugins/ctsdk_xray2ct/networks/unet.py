@@ -15,6 +15,8 @@ from ctsdk_xray2ct.networks.layers import Residual, Up, channels_last, conv, nor
 from ctsdk_xray2ct.settings import UnetSize
 
 _MISFIT_GAIN = 30.0  # brings the difference of two mean densities to the size of other features
+# Ray sums of a scan that is sharper than those trained on can score a little under 0; real radiographs, far less.
+_LEAST_LINEAR = -6.0
 
 
 class Reading(NamedTuple):
@@ -29,6 +31,7 @@ class Estimate(NamedTuple):
     volume: Tensor  # the slices that were asked for
     stages: list[Tensor]  # earlier, coarser estimates of the whole volume
     readings: list[Reading]
+    tissues: dict[int, Tensor]  # by size, how dense each voxel is if it is neither air nor lung
 
 
 class _ViewReader(nn.Module):
@@ -129,18 +132,15 @@ class Unet(nn.Module):
         lateral: Tensor | None,
         *,
         mirrored: bool = False,
-        linear: bool | None = None,
+        linear: bool = True,
         slab: slice = slice(0, 128),
     ) -> Estimate:
         """Estimate the slices in `slab`, whose ends are even.
 
-        `mirrored` says that left and right are swapped. `linear` says whether the views are plain ray sums,
-        which the network judges itself unless told.
+        `mirrored` says that left and right are swapped. `linear` says whether the views are plain ray sums.
         """
         views = [pa] if lateral is None else [pa, lateral]
         readings = [read(view) for read, view in zip(self.readers, views, strict=False)]
-        if linear is None:
-            linear = bool(sum(reading.linear.mean() for reading in readings) > 0)
         targets = views if linear else [reading.corrected.detach() for reading in readings]
         absent: list[Tensor | None] = [None] * (2 - len(views))
 
@@ -153,6 +153,7 @@ class Unet(nn.Module):
         x, ups = normalised(self.bottom(x)), iter(self.up)
 
         stages: list[Tensor] = []
+        tissues: dict[int, Tensor] = {}
         rows = slice(None)
         scales: list[Tensor] = []
         state = pa.new_zeros((len(pa), 2, 32, 32, 32))
@@ -184,12 +185,22 @@ class Unet(nn.Module):
             state = state + unfold(head(normalised(x))).contiguous()
             estimate = _density(state)
             stages.append(estimate)
-        return Estimate(estimate, [s for s in stages if s.shape[-1] < 128], readings)
+            tissues[2 * size] = state
+        return Estimate(
+            estimate, [s for s in stages if s.shape[-1] < 128], readings, {n: _tissue(tissues[n]) for n in (64, 128)}
+        )
+
+    def is_linear(self, views: list[Tensor]) -> bool:
+        """Whether the views look like plain ray sums, rather than real radiographs."""
+        logits = [read(view).linear for read, view in zip(self.readers, views, strict=False)]
+        return bool(torch.cat(logits).mean() > _LEAST_LINEAR)
 
     def estimate(self, views: list[Tensor]) -> Tensor:
         """The whole volume: the mean of the estimates for the chest and for its mirror image."""
         pa, lateral = views[0], views[1] if len(views) > 1 else None
-        return (self(pa, lateral).volume + self(pa.flip(-1), lateral, mirrored=True).volume.flip(-1)) / 2
+        linear = self.is_linear(views)
+        mirror = self(pa.flip(-1), lateral, mirrored=True, linear=linear).volume.flip(-1)
+        return (self(pa, lateral, linear=linear).volume + mirror) / 2
 
     @staticmethod
     def _coordinates(like: Tensor, mirrored: bool, linear: bool, single: bool) -> Tensor:
@@ -201,8 +212,11 @@ class Unet(nn.Module):
 
 def _density(state: Tensor) -> Tensor:
     """Most of a chest is air or as dense as water. One channel chooses between these, the other adds the rest."""
-    filled, more = state.chunk(2, 1)
-    return filled.sigmoid() * (1.05 + more / 6)
+    return state[:, :1].sigmoid() * _tissue(state)
+
+
+def _tissue(state: Tensor) -> Tensor:
+    return 1.05 + state[:, 1:] / 6
 
 
 def _doubled(volume: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from ctsdk_xray2ct.networks.layers import zeroed
 
+HIDDEN = 64  # width of the small network that all tokens of a position share
 _TRAITS = 15  # learnt numbers per code, beside its vector
 
 
@@ -41,18 +42,24 @@ class Vectors(nn.Module):
     def __init__(self, codes: int, code_width: int, group: int, width: int) -> None:
         super().__init__()
         self.sizes = (code_width, code_width, _TRAITS)
-        self.head = zeroed(nn.Linear(width, group * sum(self.sizes)))
-        self.traits = nn.Parameter(torch.randn(codes, _TRAITS) / 4)
+        self.share = nn.Linear(width, group * HIDDEN)
+        self.head = nn.Sequential(
+            nn.GELU(), nn.Linear(HIDDEN, HIDDEN), nn.GELU(), zeroed(nn.Linear(HIDDEN, sum(self.sizes)))
+        )
+        self.traits = nn.Parameter(torch.randn(codes, _TRAITS) / 40)
         self.bias = nn.Parameter(torch.zeros(codes, 1))
 
     def table(self, vectors: Tensor) -> Tensor:
         """What `logits` needs to know of every code."""
-        return torch.cat([vectors, vectors.square(), self.traits, 4 * self.bias], 1)
+        # The factor lets the traits learn as fast as a layer's output does.
+        return torch.cat([vectors, vectors.square(), 10 * self.traits, self.bias], 1)
 
     def logits(self, state: Tensor, guide: Tensor, table: Tensor) -> Tensor:
-        """`guide` is (..., group, code width)."""
-        step, sureness, traits = self.head(state).float().unflatten(-1, (-1, sum(self.sizes))).split(self.sizes, -1)
-        precision = (1 + 5 * (sureness / 5).tanh()).exp()
+        """`guide` is (..., group, code width + HIDDEN): each token's guide, and features of its surroundings."""
+        guide, around = guide.split([self.sizes[0], HIDDEN], -1)
+        hidden = self.share(state).unflatten(-1, (-1, HIDDEN)) + around
+        step, sureness, traits = self.head(hidden).float().split(self.sizes, -1)
+        precision = (5 * (sureness / 5).tanh()).exp()
         # -precision (code - point)², without the term that is the same for all codes
         query = torch.cat([2 * precision * (guide + step / 4), -precision, F.pad(traits, (0, 1), value=1.0)], -1)
         with torch.autocast(state.device.type, enabled=False):

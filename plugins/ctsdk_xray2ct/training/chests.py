@@ -50,7 +50,7 @@ class Chests:
         if not self.train:
             raise ctsdk.CtsdkError("The dataset has no `train` patients; prepare it from more scans or another split.")
         self._patient = lru_cache(_PATIENTS_IN_MEMORY)(
-            lambda index: Patient.from_hu(self.train[index].read(ctsdk.chest.MARGIN))
+            lambda index, sharpened: Patient.from_hu(self.train[index].read(ctsdk.chest.MARGIN), sharpened)
         )
 
     @property
@@ -69,9 +69,9 @@ class Chests:
         single = rng.random() < single_view * (1 if linear else 2)  # most real examinations have no lateral
         if not self._settings.augment:
             return replace(self.plain(self.train[index]), single=single)
-        density = warp(
-            self._patient(index), rng, loose=not linear or rng.random() < 0.1, single=single, mirrored=mirrored
-        )
+        sharpened = self._settings.sharpened > 0 and rng.random() < self._settings.sharpened
+        loose = not linear or rng.random() < 0.1
+        density = warp(self._patient(index, sharpened), rng, loose=loose, single=single, mirrored=mirrored)
         volume = torch.from_numpy(density)[None, None]
         return replace(self._example(volume, None if linear else rng), mirrored=mirrored, single=single)
 

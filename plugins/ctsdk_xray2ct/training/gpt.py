@@ -12,7 +12,6 @@ from ctsdk_xray2ct.density import DENSEST
 from ctsdk_xray2ct.models import build_translator
 from ctsdk_xray2ct.networks.gpt import Guide
 from ctsdk_xray2ct.networks.translator import Translator
-from ctsdk_xray2ct.sampling import Sampler
 from ctsdk_xray2ct.settings import GptOptions, GptSettings
 from ctsdk_xray2ct.training import pictures
 from ctsdk_xray2ct.training.chests import Example
@@ -48,11 +47,12 @@ class GptJob(ChestJob):
                 raise ctsdk.CtsdkError(f"gpt needs {_NEEDED[part]}, and add --use DIR here.")
             self.description[key] = ctsdk.training.describe(self.used[part])["model"]["size"]
         self.model = build_translator(self.description)
-        self.start(self.model.gpt, "gpt.")
         for part in parts:
             ctsdk.training.load_weights(self.used[part], self.model.get_submodule(part))
         if size.guided:
-            self.model.gpt.learn_codebook(self.model.vqgan.ct.codebook.codes)
+            codebook = self.model.vqgan.ct.codebook
+            self.model.gpt.learn_codebook(codebook.codes, codebook.use + 0.1)
+        self.start(self.model.gpt, "gpt.")
 
     def step(self, step: int, rng: np.random.Generator, updater: ctsdk.Updater) -> dict[str, float]:
         rows = []
@@ -121,12 +121,11 @@ class GptJob(ChestJob):
         return {key: loss.item() for key, loss in losses.items()}
 
     def pictures(self) -> dict[str, list[np.ndarray]]:
-        example, options = self.chests.shown(), GptOptions()
-        choose = Sampler(options.temperature, options.top_k, options.draws, seed=0)
+        example = self.chests.shown()
         guide = self.model.guide(example.views)
         # One position at a time, converting every weight to 16 bits would cost more than it saves.
         with torch.autocast(example.volume.device.type, enabled=False):
-            tokens = self.model.tokens(example.views, guide, choose)
+            tokens = self.model.tokens(example.views, guide, GptOptions(), seed=0)
         return {
             "CT": pictures.planes(example.volume),
             "generated from two views": pictures.planes(self.model.vqgan.ct.decode(tokens)),

@@ -24,12 +24,21 @@ def _halved(volume: Tensor) -> Tensor:
     return volume / 8
 
 
-def _side_losses(estimate: Estimate, example: Example) -> Tensor:
+def _tissue_error(tissue: Tensor, truth: Tensor) -> Tensor:
+    """The error within tissue alone. In the whole error, misplaced surfaces drown out the bones."""
+    return ((tissue - truth).square() * (truth > 0.85)).mean()
+
+
+def _side_losses(estimate: Estimate, example: Example, slab: slice, tissue_weight: float) -> Tensor:
     """Holds the coarse stages to the truth, and teaches the network to see through a real radiograph's faults."""
     half = _halved(example.volume)
     truths = {64: half, 32: _halved(half)}
     errors = [_error(stage, truths[stage.shape[-1]]) for stage in estimate.stages]
     loss = errors[-1] + 0.15 * torch.stack(errors[:-1]).sum()
+    within = _tissue_error(estimate.tissues[64], half) + _tissue_error(
+        estimate.tissues[128], example.volume[:, :, slab]
+    )
+    loss = loss + tissue_weight * within
     for reading, sums in zip(estimate.readings, example.ray_sums, strict=False):
         label = torch.full_like(reading.linear, example.linear)
         loss = loss + 0.005 * F.binary_cross_entropy_with_logits(reading.linear, label)
@@ -49,6 +58,7 @@ class UnetJob(ChestJob):
 
     def step(self, step: int, rng: np.random.Generator, updater: ctsdk.Updater) -> dict[str, float]:
         errors = []
+        tissue_weight = self.settings.tissue * (step >= self.settings.tissue_from * self.steps)
         for _ in range(self.settings.batch):
             example = self.chests.draw(rng, self.settings.single_view)
             pa, lateral = example.views
@@ -60,7 +70,7 @@ class UnetJob(ChestJob):
             error = _error(estimate.volume, example.volume[:, :, slab])
             # Harder cases have larger errors, and would otherwise drown the others' gradients.
             weight = 20 / self.settings.batch / (2.5 if example.single else 1) / (1 if example.linear else 1.5)
-            updater.backward(weight * (error + _side_losses(estimate, example)))
+            updater.backward(weight * (error + _side_losses(estimate, example, slab, tissue_weight)))
             errors.append(error.item())
         updater.apply()
         return {"loss": float(np.mean(errors))}

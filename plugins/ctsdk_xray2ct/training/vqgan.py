@@ -109,6 +109,9 @@ class VqganJob(ChestJob):
             updater.apply(f"critic-{name}")
         return {key: loss.item() for key, loss in losses.items() if key != "commitment"}  # it equals `codebook`
 
+    def changed_by_hand(self) -> list[Tensor]:
+        return [t for part in (self.model.radiograph, self.model.ct) for t in part.codebook.state_dict().values()]
+
     def check(self, example: Example) -> dict[str, float]:
         views = torch.cat(example.views)
         volume, radiographs = self._rebuilt("ct", example.volume), self._rebuilt("radiograph", views)

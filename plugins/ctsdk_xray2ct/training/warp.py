@@ -27,7 +27,8 @@ class Patient:
     lungs_radius: np.ndarray
 
     @classmethod
-    def from_hu(cls, hu: np.ndarray) -> "Patient":
+    def from_hu(cls, hu: np.ndarray, sharpened: bool = False) -> "Patient":
+        """A `sharpened` one is about as sharp after a warp's interpolation as the scan was before it."""
         areas = (hu > -500).sum((1, 2))
         # The outermost slices are often partly air.
         first, last = np.flatnonzero(areas > 0.1 * areas.max())[[0, -1]] + [1, -1]
@@ -35,6 +36,8 @@ class Patient:
         low, high = np.percentile(lungs if len(lungs) else [[0] * 3, hu.shape], [0.5, 99.5], axis=0)
         body = ctsdk.chest.body_mask(hu)
         body[: int(low[0])] = body[int(high[0]) :] = False
+        for axis in range(3 if sharpened else 0):
+            hu = ndimage.convolve1d(hu, [-0.15, 1.3, -0.15], axis).clip(*ctsdk.chest.HU_RANGE)
         return cls(
             hu.astype(np.int16), body[::2, ::2, ::2].copy(), (first, last), (low + high) / 2, (high - low) / 2 + 1
         )

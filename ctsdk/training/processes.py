@@ -1,0 +1,54 @@
+"""Several processes, as `torchrun` starts them. Each draws its own examples, and their gradients are averaged."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, distributed
+
+
+def count() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[torch.device]:
+    """Wait for the other processes, if there are any, and yield this one's device."""
+    if int(os.environ.get("WORLD_SIZE", 1)) < 2 or distributed.is_initialized():
+        yield device
+        return
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(device)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield device
+    finally:
+        distributed.destroy_process_group()
+
+
+def average_gradients(weights: Sequence[Tensor]) -> None:
+    """In one message. A weight may have a gradient in only some processes, as their examples differ."""
+    if count() == 1:
+        return
+    present = weights[0].new_tensor([weight.grad is not None for weight in weights])
+    gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in weights]
+    message = torch.cat([present, *(gradient.flatten() for gradient in gradients)]).div_(count())
+    distributed.all_reduce(message)
+    present, *means = message.split([len(weights), *(weight.numel() for weight in weights)])
+    for weight, gradient, mean, anywhere in zip(weights, gradients, means, present.tolist(), strict=True):
+        weight.grad = gradient.copy_(mean.view(weight.shape)) if anywhere else None
+
+
+def follow_first(tensors: Iterable[Tensor]) -> None:
+    """Give every process the first one's values."""
+    if count() > 1:
+        for tensor in tensors:
+            shared = tensor.detach().contiguous()
+            distributed.broadcast(shared, 0)
+            tensor.detach().copy_(shared)
