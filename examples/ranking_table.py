@@ -46,6 +46,7 @@ def reconstructions(folder: Path, gear: str, models: dict[str, Path]) -> tuple[c
     plans = {"label": label} | {name: ctsdk.select(scan, K, model=model) for name, model in models.items()}
     plans["uniform"] = ctsdk.select(part, K, selector="uniform", scanner="paper")
     volumes |= {name: ctsdk.reconstruct(scan, plan=plan, iterations=3) for name, plan in plans.items()}
+    volumes["random"] = ctsdk.reconstruct(scan[np.random.default_rng(0).choice(len(scan), K, False)], iterations=3)
     # A true circle's views lie between the candidates, so it gets a scan of its own.
     circle = ctsdk.simulate(part, ctsdk.select(part, K, selector="circle", scanner="paper"), seed=2)
     return part, volumes | {"circle": ctsdk.reconstruct(circle, iterations=3)}
@@ -75,7 +76,7 @@ def main() -> None:
     parser.add_argument("--preset", default="laptop", help="laptop, or paper, which needs a GPU to finish")
     arguments = parser.parse_args()
     models = train(arguments.folder, arguments.preset)
-    columns = ["label", "prediction", "untrained", "uniform", "circle"]
+    columns = ["label", "prediction", "untrained", "uniform", "circle", "random"]
     lines = ["| RMSE in 1/m, SSIM | " + " | ".join(columns) + " |", "|---" * (len(columns) + 1) + "|"]
     for gear in GEARS:
         part, volumes = reconstructions(arguments.folder, gear, models)

@@ -10,7 +10,7 @@ import ctsdk
 
 BACKBONE = "resnet18.a1_in1k"
 WAVES, WIDTH = 256, 256
-WAVE_NUMBER = 12  # per radian: fine enough to tell apart views at the spacing of a label
+WAVE_NUMBER = 25  # per radian: fine enough to tell neighbours apart among a thousand views
 
 
 class Scorer(nn.Module):

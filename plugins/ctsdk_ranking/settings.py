@@ -22,10 +22,11 @@ class RankingSettings(ctsdk.TrainingSettings):
     loss: Literal["label", "reconstruction"] = Field(default="label", description="What the selection is held against")
     labels: str = Field(default="pulp", description="The selector that labels the parts")
     softness: float = Field(default=0.01, gt=0, description="The soft rank's epsilon, in score per rank")
+    noise: float = Field(default=1, ge=0, description="Gumbel noise on the scores while learning labels")
     temperature: float = Field(default=0.25, gt=0, description="Of the weights in the reconstruction loss, in score")
-    epochs: int | None = Field(default=20, ge=1, description="Passes over the parts; replaces steps")
+    epochs: int | None = Field(default=10, ge=1, description="Passes over the parts; replaces steps")
     learning_rate: float = Field(default=3e-5, ge=0, description="Adam's, for the ResNet")
-    embedding_rate: float = Field(default=1e-3, ge=0, description="Adam's, for the embedding")
+    embedding_rate: float = Field(default=5e-3, ge=0, description="Adam's, for the embedding")
     decay: bool = Field(default=True, description="Lower the rates linearly to zero")
     chunk_pixels: int = Field(default=2**21, ge=1, description="Input pixels whose activations are in memory at once")
 
@@ -33,6 +34,13 @@ class RankingSettings(ctsdk.TrainingSettings):
 PRESETS = {
     "laptop": RankingSettings(validate_every=50, checkpoint_every=25),
     "paper": RankingSettings(
-        scanner="paper", crop=None, embedding=False, epochs=600, decay=False, validate_every=15, checkpoint_every=1
+        scanner="paper",
+        crop=None,
+        embedding=False,
+        noise=0,
+        epochs=600,
+        decay=False,
+        validate_every=15,
+        checkpoint_every=1,
     ),
 }

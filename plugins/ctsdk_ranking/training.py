@@ -67,7 +67,10 @@ class RankingJob(ctsdk.TrainingJob):
     def _loss(self, one: Example, scores: torch.Tensor) -> torch.Tensor:
         settings, target = self._settings, torch.as_tensor(one.target[:], device=self._device)
         if settings.loss == "label":
-            return label_loss(choose(scores, settings.k, settings.softness), target)
+            # Labels contradict each other, and the plain threshold settles that by tying all scores. Noise
+            # makes it keep a margin, so that scores follow how often a view is labelled (Berthet et al. 2020).
+            noise = -torch.empty(len(scores)).exponential_().clamp(min=1e-9).log().to(scores.device)
+            return label_loss(choose(scores + settings.noise * noise, settings.k, settings.softness), target)
         # At a hard choice this loss pushes all alike views at once, and the choice swings from cluster to cluster.
         return reconstruction_loss(chances(scores, settings.k, settings.temperature), target)
 
