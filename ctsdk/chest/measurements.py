@@ -11,6 +11,8 @@ ABSOLUTE = ("left_lung_ml", "right_lung_ml", "lung_volume_ml", "heart_width_mm",
 RELATIVE = ("left_lung_share", "cardiothoracic_ratio")
 SURELY_ONE_SIDE_MM = 40  # from the midline
 ABOVE_DOME = 0.8  # of the lung's largest cross-section; less means that the diaphragm cuts in
+STEEP_ROWS = 4  # over which a border that counts as steep keeps within 45° of the vertical
+DEEP_LUNG = 0.7  # of the lung's greatest depth
 FLATTEST_BORDER = 1.5  # mm outward per mm downward
 
 
@@ -19,6 +21,8 @@ def split_lungs(hu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     lungs = lung_mask(hu)
     if not lungs.any():
         return lungs, lungs
+    # A pinhole in a generated chest wall opens a slice's whole lung to the room. The slices around it tell.
+    lungs |= ndimage.binary_closing(lungs, np.ones((7, 1, 1), bool)) & (hu < LUNG_THRESHOLD)
     window = ndimage.find_objects(lungs.view(np.uint8))[0]
     midline = ndimage.center_of_mass(hu[lung_levels(lungs)] > LUNG_THRESHOLD)[2]
     x = (np.arange(hu.shape[2]) - midline) * VOXEL_SIZE
@@ -41,17 +45,21 @@ def _heart_border(lung: np.ndarray, front: np.ndarray, beside: np.ndarray) -> fl
     area = beside.sum(axis=(1, 2))
     widest, levels = area.argmax(), lung_levels(lung)
     borders: list[float] = []
+    counted, turned = [], False
     for z in range(max((levels.start + levels.stop) // 2, widest), levels.start, -1):
         row, half = depth[z], depth[z].max() / 2
         if not half or (z < widest and area[z] < ABOVE_DOME * area.max()):
             break
         first = int(np.argmax(row >= half))
-        border = first - 2 + (half - row[first - 1]) / (row[first] - row[first - 1])
+        borders.append(first - 2 + (half - row[first - 1]) / (row[first] - row[first - 1]))
         # Going down, the border turns outward where the heart meets the diaphragm.
-        if z < widest and len(borders) > 1 and border - borders[-2] > 2 * FLATTEST_BORDER:
-            return max(borders[:-1])
-        borders.append(border)
-    return max(borders, default=np.nan)
+        if not turned and z < widest and len(borders) > 2 and borders[-1] - borders[-3] > 2 * FLATTEST_BORDER:
+            turned, counted = True, counted[:-1]
+        # If it then runs steeply down beside deep lung again, that turn was only a bulge of the heart.
+        steep = len(borders) > STEEP_ROWS and np.ptp(borders[-STEEP_ROWS - 1 :]) < STEEP_ROWS
+        if not turned or (steep and row.max() > DEEP_LUNG * depth.max()):
+            counted.append(borders[-1])
+    return max(counted, default=np.nan)
 
 
 def heart_borders(right: np.ndarray, left: np.ndarray) -> tuple[float, float]:

@@ -53,6 +53,12 @@ def test_measurements_are_the_phantoms(heart):
     assert found["heart_width_mm"] == pytest.approx(heart, rel=0.08)
 
 
+def test_a_pinhole_in_the_chest_wall_loses_no_lung(cube):
+    pierced = cube.copy()
+    pierced[70:72, 64, 110:] = -1000
+    assert ctsdk.chest.measure(pierced) == ctsdk.chest.measure(cube)
+
+
 def test_a_volume_without_lungs_has_no_measurements():
     assert np.isnan(list(ctsdk.chest.measure(np.zeros((32, 32, 32))).values())).all()
 

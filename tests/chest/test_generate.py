@@ -102,6 +102,17 @@ def test_a_table_of_cases_never_replaces_its_own_images(tmp_path):
         ctsdk.generate_cases(tmp_path / "cases.csv", tmp_path / "images", force=True)
 
 
+def test_the_default_generator_makes_a_chest_of_a_real_radiograph_in_any_form(tmp_path, real_data):
+    path = real_data / "radiographs/nih_00000001_000.png"
+    Image.fromarray(255 - np.asarray(Image.open(path))).save(tmp_path / "negative.jpg")
+    plain, negative = ctsdk.generate(path), ctsdk.generate(tmp_path / "negative.jpg")
+    lungs = ctsdk.chest.lung_mask(plain.volume.data)
+    assert ctsdk.chest.dice(lungs, ctsdk.chest.lung_mask(negative.volume.data)) >= 0.95
+    assert 0.35 < plain.measurements["left_lung_share"] < 0.5  # the heart takes from the left
+    picture, depth = plain.inputs.originals[0], lungs.sum(axis=1)[::-1]
+    assert np.average(picture, weights=depth) < 0.6 * picture.mean()
+
+
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scans")
