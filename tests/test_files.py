@@ -48,10 +48,10 @@ def test_a_volume_is_valid_ome_zarr_that_reads_without_our_header(tmp_path):
 @pytest.mark.parametrize("extension", ["nii.gz", "NII", "tif", "npy"])
 @pytest.mark.parametrize("window", [np.s_[:, :, :], np.s_[:1, :, :], np.s_[:3, :, :3]])
 def test_volumes_survive_each_format(tmp_path, extension, window):
-    volume = ctsdk.Volume(VOLUME.data[window], GRID[window])
+    volume = ctsdk.Volume(VOLUME.data[window], GRID[window], metadata={"effective_energy": 88.5})
     back = ctsdk.load(ctsdk.export(volume, tmp_path / f"volume.{extension}"))
     assert np.array_equal(back.data, volume.data)
-    assert back.grid.matches(volume.grid) == back.placed == (extension != "npy")
+    assert back.grid.matches(volume.grid) == back.placed == (back.metadata == volume.metadata) == (extension != "npy")
     assert ctsdk.compare(back, volume).rmse == 0
 
 
@@ -183,3 +183,9 @@ def test_doubtful_tables_name_the_cause(tmp_path, text, cause):
 def test_a_pose_must_be_rigid(pose):
     with pytest.raises(ctsdk.CtsdkError, match="--part-pose"):
         read_part_pose(pose)
+
+
+def test_a_scan_exports_its_line_integrals(tmp_path, scan):
+    stored = ctsdk.save(scan, tmp_path / "scan.zarr")
+    assert np.array_equal(np.load(ctsdk.export(stored, tmp_path / "scan.npy")), scan.projections)
+    assert np.array_equal(tifffile.imread(ctsdk.export(stored, tmp_path / "scan.tif")), scan.projections)

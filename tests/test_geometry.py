@@ -31,11 +31,11 @@ def test_a_grid_keeps_arrays_and_points_in_their_own_orders():
     assert grid[1:, :, 2:4].bounds.tolist() == [[9, 16, 30], [11, 24, 33]]
 
 
-@given(st.floats(0.05, 6), st.floats(-1, 1), st.floats(0.4, 2))
+@given(st.floats(0.001, 6), st.floats(-1, 1), st.floats(0.4, 2))
 def test_a_ball_covers_its_own_volume(radius, offset, depth):
     grid = ctsdk.Grid((50, 20, 20), (depth, 1, 1))
     _, covered = ctsdk.Ball(offset, 0.3, -offset, radius).coverage(grid)
-    assert covered.sum() * depth == pytest.approx(4 / 3 * np.pi * radius**3, rel=0.03 if radius > 0.2 else 0.25)
+    assert covered.sum() * depth == pytest.approx(4 / 3 * np.pi * radius**3, rel=0.03 if radius > 0.2 else 0.15)
 
 
 @pytest.mark.parametrize("value", ["1.5,-2,3,4", " (1.5, -2, 3, 4) ", "1,5; -2; 3; 4", "1.5 -2 3 4", [(1.5, -2, 3, 4)]])

@@ -121,3 +121,10 @@ def test_the_report_is_one_page_with_its_pictures(tmp_path, gear, scanner):
     page = (tmp_path / "plan.html").read_text()
     assert page.count("<img") == page.count('src="data:image/png;base64,') == 2
     assert "10 of 100 views" in page and "http" not in re.sub(r'src="data:[^"]*"', "", page)
+
+
+@pytest.mark.parametrize(("source", "detector", "cause"), [(40, 400, "hit the source"), (300, 340, "hit the detector")])
+def test_a_part_that_would_hit_the_rig_is_refused(gear, scanner, source, detector, cause):
+    rig = scanner.model_copy(update={"source_to_isocenter": source, "source_to_detector": detector})
+    with pytest.raises(ctsdk.CtsdkError, match=cause):
+        ctsdk.select(gear, 5, scanner=rig)

@@ -41,7 +41,7 @@ class Part:
         """(n, 3) points: the corners of the convex hull of the voxel centres that hold material."""
         from scipy.spatial import ConvexHull
 
-        filled = self.fractions.max(axis=0) > 0.01
+        filled = self.fractions.max(axis=0) > 0.01 * self.fractions.max()
         z, y = np.nonzero(filled.any(axis=2))
         if not len(z):
             raise CtsdkError("The part holds no material. Import it with a smaller --voxel-size.")

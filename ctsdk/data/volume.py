@@ -33,6 +33,10 @@ class Volume:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.data, dtype=dtype, copy=copy)
 
+    def description(self) -> dict[str, Any]:
+        """What a file must keep beside the values and the grid, as JSON."""
+        return {"unit": self.unit, "placed": self.placed, "notice": self.notice, "metadata": self.metadata}
+
     def resampled(self, grid: Grid) -> "Volume":
         """On another grid: averaged where that is coarser, interpolated, and air beyond this one."""
         if grid.matches(self.grid):

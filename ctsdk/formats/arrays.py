@@ -1,5 +1,6 @@
 """Volumes as bare arrays: NumPy files, and TIFF stacks with ImageJ's calibration."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def write_tiff(path: Path, volume: Volume) -> None:
     # ImageJ's origin is the index at which a coordinate is zero.
     origin = dict(zip(("zorigin", "yorigin", "xorigin"), grid.index((0, 0, 0)).tolist(), strict=True))
     metadata = {"axes": "ZYX", "spacing": grid.voxel_size[0], "unit": "mm" if volume.placed else "pixel", **origin}
-    metadata |= {"vunit": volume.unit or "", "notice": volume.notice}
+    metadata |= {"vunit": volume.unit or "", "notice": volume.notice, "ctsdk": json.dumps(volume.metadata)}
     data = volume.data.astype(np.float32, copy=False)
     tifffile.imwrite(path, data, imagej=True, resolution=tuple(1 / grid.spacing[:2]), metadata=metadata)
 
@@ -53,7 +54,8 @@ def read_tiff(path: Path) -> Volume:
         sizes = np.array([metadata.get("spacing", 1), 1 / per_y, 1 / per_x]) * mm
         origin = -sizes * [metadata.get(f"{axis}origin", 0) for axis in "zyx"]
         grid = Grid.from_origin(shape, sizes, origin[::-1])
-    return Volume(data, grid, metadata.get("vunit") or None, bool(mm), str(metadata.get("notice", "")))
+    notice, own = str(metadata.get("notice", "")), json.loads(metadata.get("ctsdk", "{}"))
+    return Volume(data, grid, metadata.get("vunit") or None, bool(mm), notice, own)
 
 
 def _counted(path: Path, shape: tuple[int, ...]) -> Grid:

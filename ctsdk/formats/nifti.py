@@ -24,7 +24,7 @@ def write_nifti(path: Path, volume: Volume) -> None:
     image.set_sform(affine, code="scanner")
     image.header.set_xyzt_units("mm")
     image.header["descrip"] = volume.notice.encode()[:79]
-    own = {"ctsdk": {"unit": volume.unit, "placed": volume.placed, "notice": volume.notice}}
+    own = {"ctsdk": volume.description()}
     image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", json.dumps(own).encode()))
     image.to_filename(path)
 
@@ -43,7 +43,7 @@ def read_nifti(path: Path) -> Volume:
     data, grid = upright(nibabel.apply_orientation(data, turn), affine)
     comments = (extension.get_content() for extension in image.header.extensions)
     own: Any = next((json.loads(c)["ctsdk"] for c in comments if isinstance(c, bytes) and c.startswith(TAG)), {})
-    return Volume(data, grid, own.get("unit"), own.get("placed", True), own.get("notice", ""))
+    return Volume(data, grid, **{"unit": None, **own})
 
 
 def upright(data: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, Grid]:

@@ -105,10 +105,11 @@ def read_table(path: PathLike, names: Sequence[str]) -> Table:
         def named(cells: list[str]) -> int:
             return len({_heading(cell)[0].replace("_", "") for cell in cells} & keys.keys())
 
-        def fit(separator: str) -> tuple[int, int]:
+        def fit(separator: str) -> tuple[int, int, int]:
             rows = [cells for _, cells in _split(text[:65536], separator)[:100]]
             numbers = sum(len(cells) > 1 and _is_numbers(cells) for cells in rows)
-            return max(map(named, rows), default=0), numbers
+            headings = max(map(named, rows), default=0)
+            return (headings if headings > 1 else 0), numbers, headings  # one name may be a word of a title
 
         rows = _split(text, max(SEPARATORS, key=fit))
     top = max(range(len(rows[:100])), key=lambda i: named(rows[i][1]), default=None)

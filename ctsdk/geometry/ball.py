@@ -46,6 +46,8 @@ class Ball:
         if any(part.start >= part.stop for part in window):
             return window, np.zeros([part.stop - part.start for part in window], np.float32)
         near = grid[window]
+        if self.radius < min(grid.voxel_size) / 16:  # too small to sample, so its voxels share its volume
+            return window, np.full(near.shape, 4 / 3 * np.pi * self.radius**3 / near.extent.prod(), np.float32)
         split = np.ceil(np.minimum(10 * np.array(near.voxel_size) / self.radius, 64)).astype(int)
         fine = Grid(near.shape * split, near.voxel_size / split, near.center)
         filled = np.clip(0.5 - self.distances(fine) / np.mean(fine.voxel_size, dtype=np.float32), 0, 1)

@@ -98,6 +98,8 @@ def gear(name: str, variant: int, voxel_size: float) -> Part:
     shape, sites = GEARS[key]
     if variant not in range(len(sites)):
         raise CtsdkError(f"--variant must be from 0 to {len(sites) - 1}, not {variant}.")
+    if not 0 < voxel_size <= 5:
+        raise CtsdkError(f"--voxel-size must be above 0 and at most 5 mm, or the teeth vanish; not {voxel_size}.")
     grid = Grid.around(BOUNDS, voxel_size, margin=3)
     grid.require_memory(6, "The phantom")
     x, y, z = grid.coordinates()

@@ -71,6 +71,8 @@ class Scanner(BaseModel):
         if str(source).lower() in PRESETS:
             return cls(**PRESETS[str(source).lower()])
         path = Path(source)
+        if not path.exists():
+            raise CtsdkError(f"--scanner {path} is neither a file nor one of: {', '.join(PRESETS)}.")
         with reading(path, "a scanner file in TOML"):
             text = path.read_text(encoding="utf-8-sig", errors="replace")
         try:

@@ -19,7 +19,14 @@ def _reach(part: Part, pose: np.ndarray, isocenter: Sequence[float]) -> float:
 def fitted(scanner: Scanner, part: Part, pose: np.ndarray) -> Scanner:
     """The scanner with the isocentre and pixel size that it left open, and its spectrum as a table."""
     isocenter = scanner.isocenter or tuple((pose @ (*part.grid.center, 1))[:3].tolist())
-    pitch = scanner.pixel_size or scanner.fitting_pixel_size(_reach(part, pose, isocenter) + max(part.grid.voxel_size))
+    reach = _reach(part, pose, isocenter)
+    pitch = scanner.pixel_size or scanner.fitting_pixel_size(reach + max(part.grid.voxel_size))
+    room = scanner.source_to_detector - scanner.source_to_isocenter
+    if reach > room and not scanner.allow_overflow:
+        raise CtsdkError(
+            f"The part reaches {reach:.0f} mm from the isocentre, and so would hit the detector at {room:g} mm. "
+            "Check --units and --part-pose, or raise the scanner's source_to_detector."
+        )
     return scanner.tabulated().model_copy(update={"isocenter": isocenter, "pixel_size": pitch})
 
 
@@ -60,5 +67,5 @@ def check_resolution(views: Trajectory, point: np.ndarray, defect_size: float) -
     if defect_size < 2 * pixel_size:
         warn(
             f"The detector cannot resolve a defect of {defect_size:g} mm: a pixel spans {pixel_size:.3g} mm at the "
-            f"part, so the smallest is about {2 * pixel_size:.2g} mm. Use smaller pixels or more magnification."
+            f"part, so the smallest is about {2 * pixel_size:.3g} mm. Use smaller pixels or more magnification."
         )

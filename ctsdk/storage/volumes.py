@@ -30,8 +30,7 @@ def write_image(group: zarr.Group, data: np.ndarray, grid: Grid) -> None:
 
 
 def write_volume(path: Path, volume: Volume) -> None:
-    description = {key: getattr(volume, key) for key in ("unit", "placed", "notice", "metadata")}
-    group = create_store(path, "volume", volume.made_by, grid=volume.grid.describe(), **description)
+    group = create_store(path, "volume", volume.made_by, grid=volume.grid.describe(), **volume.description())
     write_image(group, volume.data, volume.grid)
 
 

@@ -27,7 +27,9 @@ def compare(a: Volume | Part | PathLike, b: Volume | Part | PathLike, *, roi: An
     volumes = [item for item in pair if isinstance(item, Volume)]
     energy = next((v.metadata["effective_energy"] for v in volumes if "effective_energy" in v.metadata), None)
     if energy is None and len(volumes) == 1:
-        raise CtsdkError("The volume does not record the energy at which to take the part. Compare its .zarr instead.")
+        raise CtsdkError(
+            "The volume does not say at which energy to take the part, as those from `reconstruct` do (.npy aside)."
+        )
     first, second = (item.attenuation(energy or 100.0) if isinstance(item, Part) else item for item in pair)
     if first.unit and second.unit and first.unit != second.unit:
         raise CtsdkError(f"A volume in {first.unit} cannot be compared with one in {second.unit}.")

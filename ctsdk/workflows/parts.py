@@ -52,11 +52,10 @@ def import_part(
     check_format(output, "part", force, sources)
     regions, defects = balls(roi, "--roi"), balls(defect, "--defect")
     materials = [Material.parse(item) for item in listed(material)]
+    if not materials:
+        raise CtsdkError("Say what the part is made of with --material, such as Al or steel.")
     if not sources or len(materials) not in (1, len(sources)):
-        raise CtsdkError(
-            "Say what the part is made of with --material, such as Al: once, or once for each file "
-            f"({len(sources)} given, with {len(materials)} materials)."
-        )
+        raise CtsdkError(f"Give --material once, or once for each of the {len(sources)} files.")
     paths = [Path(item) for item in sources if not isinstance(item, Volume)]
     if len(paths) == len(sources) and all(suffix(path) in MESHES for path in paths):
         part = from_meshes(paths, materials * (len(paths) // len(materials)), units, voxel_size)

@@ -80,4 +80,6 @@ def _listed_poses(candidates: Candidates, scanner: Scanner) -> Trajectory | None
         return candidates
     if str(candidates).removeprefix("-").isdecimal():
         return None
+    if not Path(str(candidates)).exists():
+        raise CtsdkError(f"--candidates {candidates} is neither a whole number nor a table of poses.")
     return read_views(Path(str(candidates)), scanner.detector_shape)
