@@ -22,7 +22,7 @@ class GptGenerator(ctsdk.Generator, ctsdk.Trainable):
 
     @property
     def stochastic(self) -> bool:  # type: ignore[override]
-        return self.options.temperature > 0 and self.options.top_k != 1
+        return self.options.temperature != 0 and self.options.top_k != 1
 
     def load(self, model: Path | None = None, device: str | None = None) -> None:
         from ctsdk_xray2ct.models import load_translator

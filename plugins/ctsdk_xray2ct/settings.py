@@ -128,15 +128,15 @@ class UnetOptions(ctsdk.Options):
 
 
 class GptOptions(ctsdk.Options):
-    temperature: float = Field(default=0.4, ge=0, description="0 always takes the likeliest token")
+    temperature: float | None = Field(
+        default=None, ge=0, description="0 takes the likeliest token. Default: 0.25 with a guide from two views, else 1"
+    )
     top_k: PositiveInt | None = Field(default=None, description="Draw only from so many of the likeliest tokens")
-    draws: int = Field(default=16, ge=1, le=1024, description="Draws averaged for each token of a guided model")
-    rarity: float = Field(
-        default=0.4, ge=0, le=2, description="How much a guided model favours rare codes, such as bone's"
-    )
-    feedback: float = Field(
-        default=0.2, ge=0, le=1, description="How far a guided model follows its own earlier tokens away from the guide"
-    )
+    # These four act on a guided model only. With 1, 0, 0 and 1 it samples as any GPT does.
+    draws: int = Field(default=16, ge=1, le=1024, description="Draws averaged for each token")
+    anchor: float = Field(default=0.45, ge=0, le=1, description="The guide's share in that average")
+    rarity: float = Field(default=0.6, ge=0, le=2, description="How much rare codes, such as bone's, are favoured")
+    feedback: float = Field(default=0.2, ge=0, le=1, description="How far earlier tokens lead away from the guide")
     guided: bool | None = Field(default=None, description="Use the ray-aligned guide. Default: if the model has one")
     fit: bool | None = Field(
         default=None, description="Fit the volume to the radiographs. Default: if the model has a guide"

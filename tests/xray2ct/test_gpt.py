@@ -34,7 +34,7 @@ def build(size):
 @pytest.mark.parametrize("name", SIZES)
 def test_cached_and_uncached_decoding_agree(name, views):
     gpt, guide = build(SIZES[name])
-    sampler, cached = Sampler(GptOptions(temperature=1), seed=0), []
+    sampler, cached = Sampler(GptOptions(draws=1, anchor=0), seed=0), []
 
     def choose(logits, codes):
         cached.append(logits)
@@ -49,7 +49,8 @@ def test_cached_and_uncached_decoding_agree(name, views):
     assert radiographs[:, : known.shape[1]].equal(known)
     if missing:
         torch.testing.assert_close(torch.cat(cached[:missing], 1), radiograph_logits[:, -missing:])
-    torch.testing.assert_close(torch.stack(cached[missing:], 1), ct_logits, atol=1e-3, rtol=1e-4)
+    # A guided model's logits are differences of terms in the thousands, so rounding is relative to the largest.
+    assert (torch.stack(cached[missing:], 1) - ct_logits).abs().max() < 1e-5 * ct_logits.abs().max()
 
 
 @pytest.mark.parametrize("name", SIZES)
@@ -109,10 +110,16 @@ def test_temperature_and_top_k(temperature, top_k, shares):
 
 def test_many_draws_give_the_code_between_two_likely_ones():
     logits, vectors = torch.tensor([[[0.0, -9.0, 0.0]]]), torch.tensor([[-1.0], [0.0], [1.0]])
-    assert Sampler(GptOptions(draws=200), seed=0)(logits, Codes(vectors, torch.zeros(3))).item() == 1
+    assert Sampler(GptOptions(draws=200), seed=0)(logits, Codes(vectors, torch.zeros(3), None)).item() == 1
 
 
 @pytest.mark.parametrize(("rarity", "token"), [(0, 0), (1, 1)])
 def test_rarity_favours_a_code_that_is_likelier_here_than_usual(rarity, token):
-    logits, codes = torch.tensor([[[0.7, 0.3]]]).log(), Codes(torch.eye(2), torch.tensor([0.99, 0.01]).log())
+    logits, codes = torch.tensor([[[0.7, 0.3]]]).log(), Codes(torch.eye(2), torch.tensor([0.99, 0.01]).log(), None)
     assert Sampler(GptOptions(temperature=0, rarity=rarity), seed=0)(logits, codes).item() == token
+
+
+@pytest.mark.parametrize(("anchor", "token"), [(0, 0), (0.5, 1), (1, 2)])
+def test_the_anchor_pulls_the_choice_to_the_guide(anchor, token):
+    codes = Codes(torch.tensor([[-1.0], [0.0], [1.0]]), torch.zeros(3), guide=torch.ones(1, 1, 1))
+    assert Sampler(GptOptions(anchor=anchor), seed=0)(torch.tensor([[[50.0, 0, 0]]]), codes).item() == token

@@ -17,10 +17,11 @@ from ctsdk_xray2ct.settings import GptSize, TokenizerSize
 
 
 class Codes(NamedTuple):
-    """What a guided model knows of the CT's codebook."""
+    """What a guided model knows of the CT's codebook, and of the position in hand."""
 
     vectors: Tensor  # (codes, code width)
     log_use: Tensor  # (codes,)
+    guide: Tensor | None  # (n, group, code width)
 
 
 Choose = Callable[[Tensor, Codes | None], Tensor]
@@ -161,7 +162,7 @@ class Gpt(nn.Module):
         given, guides = self._given(guide, range(self.edge))
         tokens = known.new_empty(n, self.edge**3, self.size.block**3)
         if self.size.guided:
-            table, codes = self.head.table(self.vectors), Codes(self.vectors, self.log_use)
+            table, latents = self.head.table(self.vectors), guides[..., :-HIDDEN]
             surprises = given.new_zeros(n, self.edge**3 + 1, tokens.shape[2] * len(self.centre))
         for at in range(self.edge**3):
             if at % per_slice == 0 and at >= window * per_slice:
@@ -173,8 +174,9 @@ class Gpt(nn.Module):
                 now = now + self.ct.embed(tokens[:, at - 1])
             state = self.transformer(now[:, None], cache=cache)[:, 0]
             if self.size.guided:
+                codes = Codes(self.vectors, self.log_use, latents[:, at] if guide else None)
                 tokens[:, at] = chosen = choose(self.head.logits(state, guides[:, at], table), codes)
-                surprises[:, at] = feedback * (self.vectors[chosen] - guides[:, at, :, :-HIDDEN]).flatten(1)
+                surprises[:, at] = feedback * (self.vectors[chosen] - latents[:, at]).flatten(1)
             else:
                 tokens[:, at] = choose(self.ct.logits(state), None)
         return known, self._grid(tokens)

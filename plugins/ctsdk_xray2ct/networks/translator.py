@@ -10,6 +10,8 @@ from ctsdk_xray2ct.networks.vqgan import Vqgan
 from ctsdk_xray2ct.sampling import Sampler
 from ctsdk_xray2ct.settings import GptOptions, GptSize, TokenizerSize, UnetSize
 
+_WIDEST_FOR_ONE_THREAD = 256
+
 
 class Translator(nn.Module):
     """The GPT with its own copies of the tokenizer and the guide, so that a model folder stands alone."""
@@ -35,5 +37,11 @@ class Translator(nn.Module):
     ) -> Tensor:
         """Token grids of the CT."""
         prompt = self.prompt(views).expand(samples, -1)
-        # Without a guide to return to, earlier tokens are all that holds the volume together.
-        return self.gpt.sample(prompt, guide, Sampler(options, seed), options.feedback if guide else 1.0)[1]
+        sampler, threads = Sampler(options, seed, guide.views if guide else 0), torch.get_num_threads()
+        # A small model's steps are shorter than waking another thread takes, and far shorter on a busy machine.
+        torch.set_num_threads(1 if self.gpt.size.width <= _WIDEST_FOR_ONE_THREAD else threads)
+        try:
+            # Without a guide to return to, earlier tokens are all that holds the volume together.
+            return self.gpt.sample(prompt, guide, sampler, options.feedback if guide else 1.0)[1]
+        finally:
+            torch.set_num_threads(threads)
