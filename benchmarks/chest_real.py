@@ -46,7 +46,6 @@ def check(files: list[str], folder: Path, report: Path | None, **model: str) -> 
     print(f"  heart's centre: {(np.mean(heart_borders(right, left)) - middle) * 2.5:.0f} mm to the patient's left")
     depth = lungs.sum(axis=1)[::-1]
     print(f"  the input's dark lung fields covered by projected lung: {(depth[fields] > 3).mean():.1%}")
-    print(f"  lung voxels that project onto those fields: {depth[fields].sum() / depth.sum():.1%}")
     for form, convert in FORMS.items():
         copies = [folder / f"{index}-{form}" for index in range(len(files))]
         for file, copy in zip(files, copies, strict=True):

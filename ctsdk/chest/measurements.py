@@ -45,7 +45,8 @@ def _heart_border(lung: np.ndarray, front: np.ndarray, beside: np.ndarray) -> fl
     area = beside.sum(axis=(1, 2))
     widest, levels = area.argmax(), lung_levels(lung)
     borders: list[float] = []
-    counted, turned = [], False
+    counted: list[float] = []
+    turned = False
     for z in range(max((levels.start + levels.stop) // 2, widest), levels.start, -1):
         row, half = depth[z], depth[z].max() / 2
         if not half or (z < widest and area[z] < ABOVE_DOME * area.max()):

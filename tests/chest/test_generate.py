@@ -109,8 +109,9 @@ def test_the_default_generator_makes_a_chest_of_a_real_radiograph_in_any_form(tm
     lungs = ctsdk.chest.lung_mask(plain.volume.data)
     assert ctsdk.chest.dice(lungs, ctsdk.chest.lung_mask(negative.volume.data)) >= 0.95
     assert 0.35 < plain.measurements["left_lung_share"] < 0.5  # the heart takes from the left
-    picture, depth = plain.inputs.originals[0], lungs.sum(axis=1)[::-1]
-    assert np.average(picture, weights=depth) < 0.6 * picture.mean()
+    middle, silhouette = plain.inputs.originals[0][32:96, 24:104], lungs.any(axis=1)[::-1]
+    assert silhouette[32:96, 24:104][middle < np.quantile(middle, 0.3)].mean() > 0.95
+    assert not silhouette[115:].any()  # the abdomen
 
 
 @pytest.fixture(scope="module")
