@@ -58,7 +58,7 @@ VQGAN = {
         size=TokenizerSize(radiograph=_tiny_autoencoder(4), ct=_tiny_autoencoder(3)),
         crop=32,
         perceptual=0,
-        learning_rate=2e-2,
+        learning_rate=5e-3,
         discriminator=4,
         **_TINY,
     ),

@@ -15,8 +15,9 @@ from ctsdk_xray2ct.networks.layers import Residual, Up, channels_last, conv, nor
 from ctsdk_xray2ct.settings import UnetSize
 
 _MISFIT_GAIN = 30.0  # brings the difference of two mean densities to the size of other features
-# Ray sums of a scan that is sharper than those trained on can score a little under 0; real radiographs, far less.
-_LEAST_LINEAR = -6.0
+# Simulated radiographs arrive in their own 8 bits, and get the benefit of the doubt. Real ones have been resampled
+# and given a ray sum's tone, after which they can score almost 0.
+_LEAST_LINEAR, _LEAST_LINEAR_IN_8_BITS = 2.0, -6.0
 
 
 class Reading(NamedTuple):
@@ -193,7 +194,9 @@ class Unet(nn.Module):
     def is_linear(self, views: list[Tensor]) -> bool:
         """Whether the views look like plain ray sums, rather than real radiographs."""
         logits = [read(view).linear for read, view in zip(self.readers, views, strict=False)]
-        return bool(torch.cat(logits).mean() > _LEAST_LINEAR)
+        levels = 255 * torch.cat(views)
+        untouched = (levels - levels.round()).abs().max() < 0.01
+        return bool(torch.cat(logits).mean() > (_LEAST_LINEAR_IN_8_BITS if untouched else _LEAST_LINEAR))
 
     def estimate(self, views: list[Tensor]) -> Tensor:
         """The whole volume: the mean of the estimates for the chest and for its mirror image."""
