@@ -42,8 +42,10 @@ def read_nifti(path: Path) -> Volume:
     affine = affine @ nibabel.orientations.inv_ornt_aff(turn, data.shape)
     data, grid = upright(nibabel.apply_orientation(data, turn), affine)
     comments = (extension.get_content() for extension in image.header.extensions)
-    own: Any = next((json.loads(c)["ctsdk"] for c in comments if isinstance(c, bytes) and c.startswith(TAG)), {})
-    return Volume(data, grid, **{"unit": None, **own})
+    own: Any = next(
+        (json.loads(c)["ctsdk"] for c in comments if isinstance(c, bytes) and c.startswith(TAG)), {"unit": None}
+    )
+    return Volume(data, grid, **own)
 
 
 def upright(data: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, Grid]:
