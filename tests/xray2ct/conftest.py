@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 import ctsdk
 
@@ -39,3 +40,12 @@ def dataset(tmp_path_factory):
     path = tmp_path_factory.mktemp("prepared") / "chests.zarr"
     ctsdk.prepare(folder, path)
     return path
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """On a busy machine, torch's threads wait for each other several times longer than these small models work."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
