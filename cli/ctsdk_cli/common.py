@@ -16,6 +16,15 @@ Report = Annotated[Path | None, typer.Option(help="Also write a self-contained H
 Roi = Annotated[list[str] | None, typer.Option(metavar="X,Y,Z,RADIUS", help="A region, in mm; repeatable.")]
 Scanner = Annotated[str | None, typer.Option(metavar="paper|FILE.toml", help="Distances, detector, tube and dose.")]
 Candidates = Annotated[str | None, typer.Option(metavar="N|poses.csv", help="The views to choose from. Default: 1000.")]
+Object = Annotated[list[Path], typer.Option("--object", help="A part, a volume, or a mesh; repeat for an assembly.")]
+Material = Annotated[
+    list[str] | None, typer.Option(help="A name (Al, steel, PEEK) or FORMULA:DENSITY; once, or once for each mesh.")
+]
+Units = Annotated[str | None, typer.Option(metavar="mm|cm|m|in", help="The unit of a mesh that declares none.")]
+VoxelSize = Annotated[float | None, typer.Option(metavar="MM", help="The side of a voxel.")]
+Defect = Annotated[list[str] | None, typer.Option(metavar="X,Y,Z,RADIUS", help="A pore, in mm; repeatable.")]
+PartPose = Annotated[Path | None, typer.Option(help="A 4 x 4 matrix from CAD to rig coordinates.")]
+Projector = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the fastest that works.")]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="PLUGIN.KEY=VALUE", help="An option for a plugin; repeatable.")
 ]

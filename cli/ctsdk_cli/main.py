@@ -9,7 +9,7 @@ from typing import Any
 import typer
 
 import ctsdk
-from ctsdk_cli import chest, general, industrial, training
+from ctsdk_cli import chest, evaluation, extending, files, inspection, planning, reconstruction, training
 
 app = typer.Typer(
     help="Plan, simulate and reconstruct industrial CT scans, and generate chest CT from radiographs.",
@@ -20,11 +20,8 @@ app = typer.Typer(
 )
 
 
-app.add_typer(industrial.app)
-app.add_typer(chest.app)
-app.add_typer(training.app)
-app.add_typer(training.app)
-app.add_typer(general.app)
+for commands in (planning, inspection, reconstruction, files, chest, training, evaluation, extending):
+    app.add_typer(commands.app)
 
 
 def _print_warning(message: Any, *_: Any, **__: Any) -> None:

@@ -1,7 +1,8 @@
 """Named training settings.
 
-`laptop` made the bundled weights, and `refine` carried them on with the held-out patients added. `paper` follows
-Table S1 of Khader et al. (2023). `tiny` runs in seconds, to try out a dataset or an installation.
+`laptop` made the bundled weights, and `refine` and then `long` carried them on with the held-out patients added.
+`paper` follows Table S1 of Khader et al. (2023).
+`tiny` runs in seconds, to try out a dataset or an installation.
 """
 
 from typing import Any
@@ -67,12 +68,14 @@ VQGAN = {
 UNET = {
     "laptop": UnetSettings(steps=6000, learning_rate=3e-3),
     "refine": UnetSettings(steps=2800, learning_rate=1.5e-3, warmup=0.04, tissue_from=0, sharpened=0.75, holdout=0),
+    "long": UnetSettings(steps=10_000, learning_rate=2e-3, warmup=0.02, tissue_from=0, sharpened=0.75, holdout=0),
     "tiny": UnetSettings(size=UnetSize(fine=4, coarse=(4, 8, 8), depth=1), slab=4, learning_rate=1e-2, **_TINY),
 }
 
 GPT = {
     "laptop": GptSettings(steps=1800, learning_rate=3e-3, warmup=0.03, sharpened=0.75, validate_every=900),
     "refine": GptSettings(steps=400, learning_rate=1e-3, warmup=0.04, sharpened=0.75, holdout=0),
+    "long": GptSettings(steps=800, learning_rate=1.5e-3, warmup=0.04, sharpened=0.75, holdout=0),
     "paper": GptSettings(
         size=GptSize(width=512, blocks=8, heads=8, block=1, window=None, guided=False),
         optimizer="adamw",
