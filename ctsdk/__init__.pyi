@@ -17,6 +17,7 @@ from .geometry.sphere import perpendiculars as perpendiculars
 from .geometry.sphere import separation as separation
 from .geometry.trajectory import Trajectory as Trajectory
 from .hooks import hookimpl as hookimpl
+from .interfaces.format import Format as Format
 from .interfaces.generator import Generator as Generator
 from .interfaces.plugin import Options as Options
 from .interfaces.plugin import Plugin as Plugin
