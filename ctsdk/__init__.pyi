@@ -1,6 +1,7 @@
 from . import chest as chest
 from . import training as training
 from .backend import projector as projector
+from .data.acquisition import Acquisition as Acquisition
 from .data.part import Part as Part
 from .data.plan import Plan as Plan
 from .data.scan import Scan as Scan
