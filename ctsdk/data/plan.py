@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ctsdk.data.part import Part
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.physics.scanner import Scanner
@@ -28,6 +29,7 @@ class Plan:
     regions: tuple[Ball, ...] = ()
     defect_size: float | None = None
     made_by: dict[str, Any] = field(default_factory=dict, repr=False)
+    fixture: Part | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -8,21 +8,13 @@ import numpy as np
 from ctsdk.backend import Backend
 from ctsdk.data.part import Part
 from ctsdk.geometry.trajectory import Trajectory
-from ctsdk.interfaces.projector import Operator
 from ctsdk.memory import require_memory
 from ctsdk.physics.scanner import Scanner
+from ctsdk.physics.scene import Fixture, Scene
 from ctsdk.physics.spectrum import Beam
 
 BATCH_RAYS = 2**24
 MOST_RAYS_ACROSS = 8  # a pixel
-
-
-def path_lengths(fractions: np.ndarray, operator: Operator) -> np.ndarray:
-    """(material, view, row, col): the mm that each ray runs in each material."""
-    paths = np.empty((len(fractions), *operator.views.shape), np.float32)
-    for fraction, out in zip(fractions, paths, strict=True):
-        operator.forward(fraction, out=out)
-    return paths
 
 
 class Simulation:
@@ -31,19 +23,28 @@ class Simulation:
     `views` are in the part's coordinates. Each view has its own stream of noise, and none if `seed` is None.
     """
 
-    def __init__(self, part: Part, views: Trajectory, scanner: Scanner, backend: Backend, seed: int | None) -> None:
+    def __init__(
+        self,
+        part: Part,
+        views: Trajectory,
+        scanner: Scanner,
+        backend: Backend,
+        seed: int | None,
+        fixture: Fixture | None = None,
+    ) -> None:
         self.shape, self._scanner, self._seed = views.shape, scanner, seed
         # A pixel that spans several voxels averages several rays, or a pore could slip between two.
         spanned = np.median(views.pixel_size_at(part.grid.center).max(axis=1)) / min(part.grid.voxel_size)
         self._split = int(np.clip(np.round(spanned), 1, MOST_RAYS_ACROSS))
-        self._operator = backend(part.grid, views.subdivided(self._split))
-        self._rays = np.prod(self._operator.views.detector_shape, dtype=float) * len(part.materials)
+        materials = len(part.materials) + (len(fixture.part.materials) if fixture else 0)
+        self._rays = np.prod(views.detector_shape, dtype=float) * self._split**2 * materials
         require_memory(
             part.fractions.nbytes + 48 * self._rays,
             "The simulation",
             "Use a larger --voxel-size or a smaller detector.",
         )
-        self._fractions, self._beam = part.flawed(), Beam(scanner.beam_spectrum, part.materials)
+        self._scene = Scene(part, views.subdivided(self._split), backend, fixture)
+        self._beam = Beam(scanner.beam_spectrum, self._scene.materials)
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         views = np.arange(self.shape[0])[index]
@@ -51,7 +52,7 @@ class Simulation:
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:
             for start in range(0, len(views), step):
                 batch = slice(start, start + step)
-                paths = path_lengths(self._fractions, self._operator[views[batch]])
+                paths = self._scene.paths(views[batch])
                 list(threads.map(self._expose, views[batch], paths.swapaxes(0, 1), out[batch]))
         return out
 
@@ -65,8 +66,8 @@ class Simulation:
 
     def effective_energy(self) -> float:
         """The keV at which the part attenuates as much as it does in these views, on average."""
-        paths = path_lengths(
-            self._fractions, self._operator[:: -(-self.shape[0] // 8)][: max(1, int(BATCH_RAYS // self._rays))]
+        paths = self._scene.paths(
+            np.arange(0, self.shape[0], -(-self.shape[0] // 8))[: max(1, int(BATCH_RAYS // self._rays))]
         )
         paths = paths[:, :, ::3, ::3].reshape(len(paths), -1)
         return self._beam.effective_energy(

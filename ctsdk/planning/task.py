@@ -13,7 +13,8 @@ from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.sphere import unit
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.physics.scanner import Scanner
-from ctsdk.physics.simulation import Simulation, path_lengths
+from ctsdk.physics.scene import Fixture, Scene
+from ctsdk.physics.simulation import Simulation
 from ctsdk.physics.spectrum import Beam
 from ctsdk.planning.detectability import detectability, penalty_strength
 from ctsdk.progress import track
@@ -38,6 +39,7 @@ class Task:
     part_pose: np.ndarray
     backend: Backend
     movable: bool = False
+    fixture: Fixture | None = None
 
     @property
     def part(self) -> Part:
@@ -72,7 +74,7 @@ class Task:
         """Line integrals of some candidates. A part's are simulated, with noise if there is a `seed`."""
         if isinstance(self.subject, Scan):
             return np.nan_to_num(self.subject.projections[views], posinf=0, neginf=0)
-        return Simulation(self.part, self.candidates, self._rig, self.backend, seed)[views]
+        return Simulation(self.part, self.candidates, self._rig, self.backend, seed, self.fixture)[views]
 
     @property
     def _rig(self) -> Scanner:
@@ -81,7 +83,7 @@ class Task:
     @cached_property
     def detectability(self) -> np.ndarray:
         """Each candidate's d² for a pore of `defect_size`, as the geometric mean over the regions."""
-        materials, logs = self.part.materials, []
+        materials, logs = self.part.materials + (self.fixture.part.materials if self.fixture else ()), []
         beam = Beam(self._rig.beam_spectrum, materials)
         for region in self.targets:
             weight, contrast = self._rays_through(region, beam)
@@ -99,14 +101,16 @@ class Task:
         across = int(np.clip(region.radius / self.defect_size * 4, 8, 48))
         offsets = (np.arange(across) + 0.5) / across * 2 - 1
         chords = 2 * region.radius * np.sqrt((1 - offsets**2 - offsets[:, None] ** 2).clip(0))
-        operator = self.backend(self.part.grid, self.candidates.aimed_at(region.center, 2 * region.radius, across))
-        for start in track(range(0, len(operator), BATCH), "Rating the views"):
-            paths = path_lengths(self.part.fractions, operator[start : start + BATCH])
+        windows = self.candidates.aimed_at(region.center, 2 * region.radius, across)
+        scene, own = Scene(self.part, windows, self.backend, self.fixture), len(amounts)
+        mixture = np.pad(amounts / amounts.sum(), (0, len(scene.materials) - own))
+        for start in track(range(0, len(windows), BATCH), "Rating the views"):
+            paths = scene.paths(slice(start, start + BATCH))
             # A ray counts by the material that it can meet inside the region, since the pore may be anywhere there.
-            share = np.minimum(chords, paths.sum(axis=0)) + 1e-9
+            share = np.minimum(chords, paths[:own].sum(axis=0)) + 1e-9
             share /= share.sum(axis=(1, 2), keepdims=True)
             weights = self._rig.weights(self._rig.detect(beam.transmission(paths), None)).astype(float)
-            values = weights.clip(1e-40), beam.contrast(paths, amounts / amounts.sum())
+            values = weights.clip(1e-40), beam.contrast(paths, mixture)
             found.append([np.exp((share * np.log(value)).sum(axis=(1, 2))) for value in values])
         weight, contrast = np.concatenate(found, axis=1)
         return weight, contrast
