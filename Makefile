@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-gpu lint docs benchmark benchmark-gpu
 
 demo: .venv/installed
 	$(BIN)/ctsdk demo --force
 
 test: lint
 	$(BIN)/pytest -q
+
+test-gpu: .venv/installed-test
+	CTSDK_REQUIRE_GPU=1 $(BIN)/pytest -q -m gpu -rs
+
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build --strict
 
 lint: .venv/installed-test
 	$(BIN)/ruff check
@@ -18,6 +24,9 @@ lint: .venv/installed-test
 benchmark: .venv/installed-benchmark
 	$(BIN)/python benchmarks/projector.py
 	$(BIN)/python benchmarks/commands.py
+
+benchmark-gpu: .venv/installed-astra
+	$(BIN)/python benchmarks/gpu.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
