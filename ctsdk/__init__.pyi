@@ -17,6 +17,7 @@ from .geometry.sphere import fibonacci_sphere as fibonacci_sphere
 from .geometry.sphere import perpendiculars as perpendiculars
 from .geometry.sphere import separation as separation
 from .geometry.trajectory import Trajectory as Trajectory
+from .gpu.operator import GpuOperator as GpuOperator
 from .gpu.projector import GpuProjector as GpuProjector
 from .hooks import hookimpl as hookimpl
 from .interfaces.format import Format as Format
