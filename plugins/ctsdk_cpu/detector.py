@@ -73,8 +73,11 @@ def _bilinear(values: np.ndarray, upper: int, lower: int, step: int, down: float
 
 
 @kernel
-def paint(screens: np.ndarray, samples: np.ndarray, images: np.ndarray, band: int, bands: int) -> None:
-    """Give each sample in a band of each screen the detector's value on its ray."""
+def paint(screens: np.ndarray, samples: np.ndarray, images: np.ndarray, band: int, bands: int, falloff: bool) -> None:
+    """Give each sample in a band of each screen the detector's value on its ray.
+
+    With `falloff` that is multiplied by the square of the number of slices between source and detector.
+    """
     rows, cols = images.shape[1:]
     last_row, last_col = float32(rows - 1), float32(cols - 1)
     # Up to half a pixel beyond the outer pixels' centres, their values hold.
@@ -106,3 +109,6 @@ def paint(screens: np.ndarray, samples: np.ndarray, images: np.ndarray, band: in
                         continue
                 upper = uintp(tops[q] * cols + lefts[q])
                 line[q] = _bilinear(pixels, upper, upper + next_row, next_col, downs[q], rights[q])
+            if falloff:
+                for q in range(width):
+                    line[q] /= max((depth + float32(q) * depth_step) ** 2, float32(1e-30))

@@ -5,9 +5,9 @@ No sum depends on the split, so results are the same to the bit at any thread co
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numba
@@ -24,6 +24,8 @@ BATCH = 8  # screens per pass over the volume
 MAX_SLOPE = 1.25
 # Interpolation works at any slope, and is free of seams on a single screen.
 MAX_SPREAD_SLOPE = 4.0
+FEW_VIEWS = 16  # the screens of so few are remembered: on a small grid, laying them out takes longer than using them
+SMALL_JOB = 2**19  # voxels and pixels, over all views, below which waking a thread takes longer than the work
 
 _buffers = threading.local()
 
@@ -47,18 +49,27 @@ class CpuOperator(ctsdk.Operator):
 
     def __init__(self, grid: ctsdk.Grid, views: ctsdk.Trajectory, fineness: float, threads: int | None) -> None:
         super().__init__(grid, views)
-        self._fineness = fineness
-        self._threads: int = threads or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+        self._fineness, self._asked_threads = fineness, threads
+
+    @property
+    def _threads(self) -> int:
+        count, rows, cols = self.views.shape
+        small = count * (self.grid.size + rows * cols) < SMALL_JOB
+        return self._asked_threads or (1 if small else numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+    def _batches(self, max_slope: float, size: int) -> list[np.ndarray]:
+        make = _remembered_batches if len(self) <= FEW_VIEWS else _make_batches
+        vectors = self.views.vectors.astype(float, copy=False).tobytes()
+        return make(self.grid, vectors, self.views.detector_shape, self._fineness, max_slope, size)
 
     def _forward(self, volume: np.ndarray, out: np.ndarray) -> None:
         out.fill(0)
         volume = _writeable(volume)
-        screens = lay_out(self.grid, self.views, self._fineness, MAX_SLOPE)
-        size = max(1, min(BATCH, len(screens) // (3 * self._threads)))
-        if len(screens) >= self._threads:
-            self._run(partial(self._project, volume, batch, out, 1) for batch in _batches(screens, size))
+        batches = self._batches(MAX_SLOPE, max(1, min(BATCH, len(self) // (3 * self._threads))))
+        if len(batches) >= self._threads:
+            self._run(partial(self._project, volume, batch, out, 1) for batch in batches)
         else:
-            for batch in _batches(screens, 1):
+            for batch in batches:
                 self._project(volume, batch, out, self._threads)
 
     def _project(self, volume: np.ndarray, batch: np.ndarray, out: np.ndarray, bands: int) -> None:
@@ -69,23 +80,25 @@ class CpuOperator(ctsdk.Operator):
 
     def _add_adjoint(self, projections: np.ndarray, out: np.ndarray) -> None:
         images, rows = _writeable(projections), projections.shape[1]
-        for batch in _batches(lay_out(self.grid, self.views, self._fineness, MAX_SLOPE), BATCH):
+        for batch in self._batches(MAX_SLOPE, BATCH):
             samples = _samples(batch)
             self._run(partial(detector.exchange, one, samples, images, 0, rows, True) for one in batch[:, None])
-            self._back_project(out, batch, samples, True, -np.inf)
+            self._back_project(out, batch, samples, True, False, -np.inf)
 
-    def _add_spread(self, projections: np.ndarray, out: np.ndarray, minimum: float) -> None:
-        images, bands = _writeable(projections), self._threads
-        batches = list(_batches(lay_out(self.grid, self.views, self._fineness, MAX_SPREAD_SLOPE), BATCH))
+    def _add_spread(self, projections: np.ndarray, out: np.ndarray, minimum: float, falloff: bool = False) -> None:
+        images, bands, batches = _writeable(projections), self._threads, self._batches(MAX_SPREAD_SLOPE, BATCH)
         for batch in batches:
             samples = _samples(batch)
-            self._run(partial(detector.paint, batch, samples, images, band, bands) for band in range(bands))
-            self._back_project(out, batch, samples, False, float(minimum) if batch is batches[-1] else -np.inf)
+            self._run(partial(detector.paint, batch, samples, images, band, bands, falloff) for band in range(bands))
+            self._back_project(out, batch, samples, False, falloff, float(minimum) if batch is batches[-1] else -np.inf)
         if not batches:
             np.maximum(out, minimum, out=out)
 
+    def _add_falling(self, projections: np.ndarray, out: np.ndarray) -> None:
+        self._add_spread(projections, out, -np.inf, True)
+
     def _back_project(self, volume: np.ndarray, batch: np.ndarray, samples: np.ndarray, *how: Any) -> None:
-        shares = 4 * self._threads
+        shares = 1 if self._threads == 1 else 4 * self._threads
         sweep = partial(self._sweep, slices.back_project, volume, batch, samples)
         self._run(partial(sweep, share, shares, *how) for share in range(shares))
 
@@ -118,7 +131,8 @@ class CpuOperator(ctsdk.Operator):
             for task in queue:
                 task()
 
-        helpers = [_pool(self._threads, os.getpid()).submit(work) for _ in range(min(self._threads, len(tasks)) - 1)]
+        threads = self._threads
+        helpers = [_pool(threads, os.getpid()).submit(work) for _ in range(min(threads, len(tasks)) - 1)]
         try:
             work()
         finally:
@@ -132,17 +146,27 @@ def _writeable(data: np.ndarray) -> np.ndarray:
     return data if data.flags.writeable else data.copy()
 
 
-def _batches(screens: np.ndarray, size: int) -> Iterator[np.ndarray]:
-    for axis in range(3):
+def _make_batches(
+    grid: ctsdk.Grid, vectors: bytes, detector_shape: tuple[int, int], fineness: float, max_slope: float, size: int
+) -> list[np.ndarray]:
+    """Up to `size` screens each, across one axis. Each screen knows where its samples start among its batch's."""
+    views = ctsdk.Trajectory(np.frombuffer(vectors).reshape(-1, 12), detector_shape)
+    screens, batches = lay_out(grid, views, fineness, max_slope), []
+    for axis in np.unique(screens["face"] // 2):
         group = screens[screens["face"] // 2 == axis]
-        if len(group):
-            yield from np.array_split(group, -(-len(group) // size))
+        batches += np.array_split(group, -(-len(group) // size))
+    for batch in batches:
+        sizes = batch["shape"][:, 0] * batch["pitch"]
+        batch["at"] = np.cumsum(sizes) - sizes
+    return batches
+
+
+_remembered_batches = lru_cache(maxsize=2048)(_make_batches)
 
 
 def _samples(batch: np.ndarray) -> np.ndarray:
-    """Blank samples for a batch, whose screens learn where theirs start."""
-    sizes = batch["shape"][:, 0] * batch["pitch"]
-    batch["at"] = np.cumsum(sizes) - sizes
-    samples = _buffer("samples", int(sizes.sum()))
+    """Blank samples for a batch."""
+    last = batch[-1]
+    samples = _buffer("samples", int(last["at"] + last["shape"][0] * last["pitch"]))
     samples.fill(0)
     return samples

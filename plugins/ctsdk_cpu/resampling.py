@@ -42,9 +42,10 @@ def resample(
     shift: tuple[float, float],
     stride: float,
     reach: float,
+    gain: float,
     work: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
-    """target[n] += sum over m of tent((shift + stride * n - m) / reach) * source[m], along both axes.
+    """target[n] += gain * sum over m of tent((shift + stride * n - m) / reach) * source[m], along both axes.
 
     The target is done in strips of one vector's width, so that the weights along a row stay in registers.
     """
@@ -63,7 +64,7 @@ def resample(
         start = max(top, min(math.floor(position - reach) + 1, bottom - row_taps))
         row_starts[n] = (start - top) * LANES
         for m in range(start, start + row_taps):
-            row_weights[n * row_taps + m - start] = max(0.0, 1 - abs(position - m) * steepness) * (m < bottom)
+            row_weights[n * row_taps + m - start] = gain * max(0.0, 1 - abs(position - m) * steepness) * (m < bottom)
 
     for col in range(first_col // LANES * LANES, last_col, LANES):
         start, stop = needed(col, col + LANES, shift[1], stride, reach, left, right)

@@ -77,7 +77,7 @@ def project(
                     if left < right:
                         source = ((k - first) * layer_size(pitch) - row_block * pitch, pitch, top, bottom, left, right)
                         row, col, scale = _mapping(screen, k)
-                        resample(bundle, source, samples, target, (row, col), scale, 1.0, work)
+                        resample(bundle, source, samples, target, (row, col), scale, 1.0, 1.0, work)
 
 
 @kernel
@@ -91,9 +91,13 @@ def back_project(
     bundle: np.ndarray,
     work: Work,
     transposed: bool,
+    falloff: bool,
     floor: float,
 ) -> None:
-    """Add the screens to one share of the volume: as the transpose of `project`, or else by interpolation."""
+    """Add the screens to one share of the volume: as the transpose of `project`, or else by interpolation.
+
+    With `falloff` each slice gets them divided by the square of its distance from the source.
+    """
     slices, rows, width, pitch = size
     across = (slices + SLICES - 1) // SLICES
     count = across * ((rows + ROWS - 1) // ROWS)
@@ -113,5 +117,6 @@ def back_project(
                 target = ((k - first) * layer_size(pitch) - row_block * pitch, pitch, top, bottom, 0, width)
                 row, col, scale = _mapping(screen, k)
                 reach = 1 / scale if transposed else 1.0
-                resample(samples, source, bundle, target, (-row / scale, -col / scale), 1 / scale, reach, work)
+                gain = (k - screen.source[0]) ** -2 if falloff else 1.0
+                resample(samples, source, bundle, target, (-row / scale, -col / scale), 1 / scale, reach, gain, work)
         transfer(volume, screens[0].face // 2, (first, last, top, bottom), bundle, pitch, True, floor)
