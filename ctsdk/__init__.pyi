@@ -1,4 +1,5 @@
 from . import chest as chest
+from . import testing as testing
 from . import training as training
 from .backend import projector as projector
 from .data.acquisition import Acquisition as Acquisition
