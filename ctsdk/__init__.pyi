@@ -1,6 +1,7 @@
 from . import chest as chest
 from . import testing as testing
 from . import training as training
+from .backend import Backend as Backend
 from .backend import projector as projector
 from .data.acquisition import Acquisition as Acquisition
 from .data.part import Part as Part
