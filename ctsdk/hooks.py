@@ -38,3 +38,8 @@ def ctsdk_tokenizers() -> "Iterable[type[ctsdk.Tokenizer]]":
 @hookspec
 def ctsdk_generators() -> "Iterable[type[ctsdk.Generator]]":
     return ()
+
+
+@hookspec
+def ctsdk_formats() -> "Iterable[type[ctsdk.Format]]":
+    return ()

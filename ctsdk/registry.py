@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
+from inspect import isabstract
 from typing import Any
 
 import pluggy
+from pydantic.fields import FieldInfo
 
 from ctsdk import hooks
-from ctsdk.errors import CtsdkError, suggest
-from ctsdk.interfaces.plugin import Plugin
+from ctsdk.errors import CtsdkError, suggest, warn
+from ctsdk.interfaces.plugin import Options, Plugin
 
-KINDS = ("projector", "reconstructor", "selector", "tokenizer", "generator")
+KINDS = ("projector", "reconstructor", "selector", "tokenizer", "generator", "format")
+HOOKS = [f"ctsdk_{kind}s" for kind in KINDS]
 
 # Options for several plugins at once, keyed "PLUGIN.KEY" as on the command line.
 Settings = Mapping[str, Any] | None
@@ -36,19 +39,31 @@ class Registry:
         self._manager.add_hookspecs(hooks)
         self._classes: dict[str, dict[str, type[Plugin]]] = {}
         self.failures: list[PluginInfo] = []
+        self.clashes: dict[tuple[str, str], str] = {}  # by kind and name
         # Pluggy's own loader stops at the first import that fails. Built-ins go first, to keep their names.
         entries = entry_points(group="ctsdk")
         for entry in sorted(entries, key=lambda e: (getattr(e.dist, "name", "") != "ctsdk", e.name)):
             try:
-                self._manager.register(entry.load(), entry.value)
-                self._manager.check_pending()
+                module = entry.load()
+                self._check_hooks(module)
+                self._manager.register(module, entry.value)
             except (Exception, SystemExit) as error:
                 if self._manager.has_plugin(entry.value):
                     self._manager.unregister(name=entry.value)
                 self._fail("package", entry.name, error)
 
+    def _check_hooks(self, module: Any) -> None:
+        """Pluggy passes over a hook that is misspelt or not marked, and its plugins would just be missing."""
+        marked = [name for name in dir(module) if self._manager.parse_hookimpl_opts(module, name) is not None]
+        for name in set(marked).difference(HOOKS):
+            raise CtsdkError(f"There is no hook '{name}'.{suggest(name, HOOKS)} The hooks: {', '.join(HOOKS)}")
+        for name in set(HOOKS).intersection(dir(module)).difference(marked):
+            raise CtsdkError(f"Its hook {name} lacks the decorator @ctsdk.hookimpl")
+        if not marked:
+            raise CtsdkError(f"It has no hook. Mark one of these with @ctsdk.hookimpl: {', '.join(HOOKS)}")
+
     def _fail(self, kind: str, name: str, error: BaseException) -> None:
-        self.failures.append(PluginInfo(kind, name, False, f"{type(error).__name__}: {error}"))
+        self.failures.append(PluginInfo(kind, name, False, _cause(error)))
 
     def classes(self, kind: str) -> dict[str, type[Plugin]]:
         if kind not in KINDS:
@@ -57,15 +72,36 @@ class Registry:
             found: dict[str, type[Plugin]] = {}
             for hook in getattr(self._manager.hook, f"ctsdk_{kind}s").get_hookimpls():
                 try:
-                    for plugin in hook.function():
-                        if not issubclass(plugin, Plugin) or plugin.kind != kind:
-                            raise TypeError(f"{plugin.__name__} does not derive from ctsdk.{kind.title()}")
-                        if found.setdefault(plugin.name, plugin) is not plugin:
-                            raise ValueError(f"the name '{plugin.name}' is taken by another {kind}")
+                    offered = list(hook.function())
                 except (Exception, SystemExit) as error:
                     self._fail(kind, hook.plugin_name, error)
+                    continue
+                for plugin in offered:
+                    try:
+                        self._add(found, plugin, kind)
+                    except Exception as error:
+                        self._fail(kind, hook.plugin_name, error)
             self._classes[kind] = found
         return self._classes[kind]
+
+    def _add(self, found: dict[str, type[Plugin]], plugin: Any, kind: str) -> None:
+        if not isinstance(plugin, type) or not issubclass(plugin, Plugin) or getattr(plugin, "kind", None) != kind:
+            raise CtsdkError(f"{getattr(plugin, '__name__', plugin)} is no class derived from ctsdk.{kind.title()}")
+        name = getattr(plugin, "name", None)
+        if not isinstance(name, str) or not name or "." in name:
+            raise CtsdkError(f"{plugin.__name__} needs a `name` without dots")
+        if isabstract(plugin):
+            raise CtsdkError(f"The {kind} '{name}' lacks the method {', '.join(sorted(plugin.__abstractmethods__))}")
+        if not issubclass(plugin.options_type(), Options):
+            raise CtsdkError(f"The options of the {kind} '{name}' must derive from ctsdk.Options")
+        if (first := found.setdefault(name, plugin)) is not plugin:
+            clash = f"The name '{name}' of the {kind} in {plugin.__module__} is taken by the one in {first.__module__}"
+            self.clashes[kind, name] = clash
+            raise CtsdkError(clash)
+
+
+def _cause(error: BaseException) -> str:
+    return str(error) if isinstance(error, CtsdkError) else f"{type(error).__name__}: {error}"
 
 
 @cache
@@ -76,8 +112,8 @@ def registry() -> Registry:
 def why_unavailable(plugin: type[Plugin]) -> str | None:
     try:
         return plugin.unavailable()
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"
+    except (Exception, SystemExit) as error:
+        return _cause(error)
 
 
 def plugin_class(kind: str, name: str) -> Any:
@@ -94,6 +130,8 @@ def plugin_class(kind: str, name: str) -> Any:
         raise CtsdkError(f"There is no {kind} '{name}'.{suggest(name, classes)} Installed: {known}.{failed}")
     if reason := why_unavailable(plugin):
         raise CtsdkError(f"The {kind} '{name}' cannot run here: {reason}")
+    if clash := registry().clashes.get((kind, plugin.name)):
+        warn(f"{clash}, which is used. Rename or uninstall one of them.")
     return plugin
 
 
@@ -116,16 +154,18 @@ def check_settings(options: Settings, *used: Plugin) -> None:
             )
 
 
+def _describe(option: FieldInfo) -> dict[str, Any]:
+    default = None if option.is_required() else option.get_default(call_default_factory=True)
+    return {"default": default, "required": option.is_required(), "help": option.description or ""}
+
+
 def plugins() -> list[PluginInfo]:
     """Each plugin, its options, and why it is unavailable if it is."""
     listed = []
     for kind in KINDS:
         for name, plugin in sorted(registry().classes(kind).items()):
             reason = why_unavailable(plugin)
-            options = {
-                key: {"default": None if spec.is_required() else spec.default, "help": spec.description or ""}
-                for key, spec in plugin.options_type().model_fields.items()
-            }
+            options = {key: _describe(spec) for key, spec in plugin.options_type().model_fields.items()}
             summary = (plugin.__doc__ or "").strip().partition("\n")[0]
             listed.append(PluginInfo(kind, name, reason is None, reason, summary, options))
     return listed + registry().failures

@@ -59,5 +59,5 @@ def test_help_imports_nothing_heavy():
 
 def test_no_submodule_hides_a_public_name():
     submodules = {path.stem for path in Path(ctsdk.__file__).parent.iterdir()}
-    assert submodules & set(ctsdk.__all__) <= {"chest", "training"}
+    assert submodules & set(ctsdk.__all__) <= {"chest", "testing", "training"}
     assert all(getattr(ctsdk, name) for name in ctsdk.__all__)

@@ -1,5 +1,6 @@
 """What every plugin has: a kind, a name and validated options."""
 
+from abc import ABC
 from inspect import get_annotations
 from typing import Any, ClassVar
 
@@ -14,7 +15,7 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Plugin:
+class Plugin(ABC):
     """A subclass declares its options by annotation: `options: MyOptions`."""
 
     kind: ClassVar[str]
@@ -37,3 +38,7 @@ class Plugin:
     def unavailable(cls) -> str | None:
         """Why the plugin cannot run on this machine, if it cannot."""
         return None
+
+    def fault(self, what: str) -> CtsdkError:
+        """The error to raise when the plugin gave `what`, which breaks its interface's contract."""
+        return CtsdkError(f"The {self.kind} '{self.name}' is faulty: it gave {what}.")

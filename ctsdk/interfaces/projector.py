@@ -1,8 +1,10 @@
 """Projectors, and the linear operators that they make."""
 
 import copy
+import math
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +15,7 @@ from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.interfaces.plugin import Plugin
 
 Array = Any  # a NumPy array or a torch tensor
+Kernel = Callable[[Array, Array], Any]
 
 
 def is_tensor(value: Any) -> bool:
@@ -29,10 +32,16 @@ class Operator(ABC):
     """
 
     exact_adjoint: ClassVar[bool] = False
+    """Whether `adjoint` is the transpose of `forward` up to rounding. If not, gradients are approximate too."""
+
+    maker: "Projector | None" = None
+    """The plugin that made it, which is named if a result is faulty."""
 
     def __init__(self, grid: Grid, views: Trajectory, device: str = "cpu") -> None:
         self.grid, self.views, self.device = grid, views, device
-        self._spare: list[Array] = []  # shared with subsets
+        # Both are shared with subsets.
+        self._spare: list[Array] = []
+        self._tried: set[str] = set()
 
     @abstractmethod
     def _forward(self, volume: Array, out: Array) -> None:
@@ -44,9 +53,7 @@ class Operator(ABC):
 
     def _add_spread(self, projections: Array, out: Array, minimum: float) -> None:
         """See `spread`. Per view it is the adjoint over the adjoint of ones; a backend may have a faster way."""
-        if not self._spare:
-            self._spare += [self._zeros(self.grid.shape) for _ in range(2)]
-        total, weight = self._spare
+        total, weight = self._spare_volumes()
         for view in range(len(self)):
             image = projections[view : view + 1]
             total[:], weight[:] = 0, 1e-20
@@ -56,14 +63,33 @@ class Operator(ABC):
             out += total
         out[out < minimum] = minimum
 
+    def _add_falling(self, projections: Array, out: Array) -> None:
+        """See `spread` with `falloff`."""
+        single = self._zeros(self.grid.shape)
+        for view in range(len(self)):
+            single[:] = 0
+            self[view]._add_spread(projections[view : view + 1], single, -np.inf)
+            slopes = np.linalg.inv(self.views[view].frames)[0, 2]
+            sides = zip(slopes, self.grid.coordinates(), self.views.source[view], strict=True)
+            x, y, z = (_native(slope * (axis - source), axis.shape, "", self.device) for slope, axis, source in sides)
+            single /= (x + y + z).clip(1e-6) ** 2
+            out += single
+
     def __len__(self) -> int:
         return len(self.views)
 
     def __getitem__(self, index: Any) -> Self:
         """The operator of some of the views."""
-        subset = copy.copy(self)
-        subset.views = self.views[index]
-        return subset
+        return self.with_views(self.views[index])
+
+    def with_views(self, views: Trajectory) -> Self:
+        """The operator of the same grid and backend for other views, whose detector may have another shape.
+
+        It is a shallow copy, so a backend that keeps anything about its views must renew that here.
+        """
+        other = copy.copy(self)
+        other.views = views
+        return other
 
     def forward(self, volume: Array, out: Array = None) -> Array:
         """(z, y, x) values to (view, row, col) line integrals, in value x mm."""
@@ -71,10 +97,7 @@ class Operator(ABC):
             from ctsdk.interfaces.gradients import Linear
 
             return Linear.apply(volume, self.forward, self.adjoint)
-        source = self._native(volume, self.grid.shape, "volume")
-        target = self._target(out, self.views.shape)
-        self._forward(source, target)
-        return _deliver(target, volume, out)
+        return self._apply("forward", self._forward, volume, out)
 
     __call__ = forward
 
@@ -84,22 +107,23 @@ class Operator(ABC):
             from ctsdk.interfaces.gradients import Linear
 
             return Linear.apply(projections, self.adjoint, self.forward)
-        source = self._native(projections, self.views.shape, "projections")
-        target = self._target(out, self.grid.shape)
-        if out is not None and not accumulate:
-            target[:] = 0
-        self._add_adjoint(source, target)
-        return _deliver(target, projections, out)
+        return self._apply("adjoint", self._add_adjoint, projections, out, clear=out is not None and not accumulate)
 
-    def spread(self, projections: Array, out: Array = None, minimum: float = -np.inf) -> Array:
+    def spread(self, projections: Array, out: Array = None, minimum: float = -np.inf, falloff: bool = False) -> Array:
         """Add to each voxel of `out` the value on which it lands in each view, then raise it to `minimum`.
 
         This is the unweighted back projection of ART and FDK. It is not the adjoint, and has no gradient.
+        With `falloff` each value is first divided by the square of the voxel's depth (`Trajectory.project`).
         """
-        source = self._native(projections, self.views.shape, "projections")
-        target = self._target(out, self.grid.shape)
-        self._add_spread(source, target, minimum)
-        return _deliver(target, projections, out)
+
+        def add(images: Array, volume: Array) -> None:
+            if not falloff:
+                return self._add_spread(images, volume, minimum)
+            self._add_falling(images, volume)
+            if minimum > -np.inf:
+                volume[volume < minimum] = minimum
+
+        return self._apply("spread", add, projections, out)
 
     def norm(self, iterations: int = 10) -> float:
         """The largest singular value, by power iteration."""
@@ -124,30 +148,83 @@ class Operator(ABC):
             raise CtsdkError("Gradients cannot flow through out=. Leave it out, or detach the input.")
         return needed
 
+    def _apply(self, call: str, kernel: Kernel, data: Array, out: Array, clear: bool = False) -> Array:
+        """Run `kernel` on the data in the backend's form, and give back its result in the caller's."""
+        if call == "forward":
+            source = _native(data, self.grid.shape, "volume", self.device)
+            target = _target(out, self.views.shape, self._projections_device(data if out is None else out))
+        else:
+            source = _native(data, self.views.shape, "projections", self._projections_device(data))
+            target = _target(out, self.grid.shape, self.device)
+        if clear:
+            target[:] = 0
+        if self.maker is None or call in self._tried:
+            kernel(source, target)
+        else:
+            # Only the first call is checked, since ART makes thousands and a check is a pass over the volume.
+            _try(self.maker, call, kernel, source, target, keeps=out is not None and call != "forward")
+            self._tried.add(call)
+        return _deliver(target, data, out)
+
+    def _projections_device(self, like: Array) -> str:
+        """Where the backend wants the projections, when the caller's data is `like`."""
+        return self.device
+
     def _zeros(self, shape: tuple[int, ...]) -> Array:
-        if self.device == "cpu":
-            return np.zeros(shape, np.float32)
+        return _target(None, shape, self.device)
+
+    def _spare_volumes(self) -> list[Array]:
+        """Two volumes to work in, made once."""
+        if not self._spare:
+            self._spare += [self._zeros(self.grid.shape) for _ in range(2)]
+        return self._spare
+
+
+def _try(maker: "Projector", call: str, kernel: Kernel, source: Array, target: Array, keeps: bool) -> None:
+    def finite(data: Array) -> bool:
+        with np.errstate(all="ignore"):
+            return math.isfinite(data.sum())
+
+    spoilt = keeps and not finite(target)
+    try:
+        returned = kernel(source, target)
+    except CtsdkError:
+        raise
+    except ValueError as error:  # which is what NumPy raises for a wrong shape
+        raise maker.fault(f"an error in its {call} projection ({error})") from error
+    if returned is not None and returned is not target:
+        raise maker.fault(f"its {call} projection as a return value, instead of writing it into `out`")
+    if not (spoilt or finite(target)) and finite(source):
+        raise maker.fault(f"NaN or infinite values in its {call} projection")
+
+
+def _native(data: Array, shape: tuple[int, ...], name: str, device: str) -> Array:
+    """`data` as a backend takes it; the same memory if it already is."""
+    data = data.detach() if is_tensor(data) else np.ascontiguousarray(data, dtype=np.float32)
+    if tuple(data.shape) != shape:
+        raise CtsdkError(f"The shape of the {name} must be {shape}, not {tuple(data.shape)}.")
+    if device == "cpu":
+        return data.cpu().float().contiguous().numpy() if is_tensor(data) else data
+    return as_tensor(data).float().to(device).contiguous()
+
+
+def as_tensor(data: Array) -> Any:
+    """A tensor on the same memory, unless that is read-only, which torch cannot express."""
+    import torch
+
+    return data if is_tensor(data) else torch.from_numpy(data if data.flags.writeable else data.copy())
+
+
+def _target(out: Array, shape: tuple[int, ...], device: str) -> Array:
+    if out is None and device == "cpu":
+        return np.zeros(shape, np.float32)
+    if out is None:
         import torch
 
-        return torch.zeros(shape, dtype=torch.float32, device=self.device)
-
-    def _native(self, data: Array, shape: tuple[int, ...], name: str) -> Array:
-        """`data` as the backend takes it; the same memory if it already is."""
-        data = data.detach() if is_tensor(data) else np.ascontiguousarray(data, dtype=np.float32)
-        if tuple(data.shape) != shape:
-            raise CtsdkError(f"The shape of the {name} must be {shape}, not {tuple(data.shape)}.")
-        if self.device == "cpu":
-            return data.cpu().float().contiguous().numpy() if is_tensor(data) else data
-        import torch
-
-        return torch.as_tensor(data, dtype=torch.float32, device=self.device).contiguous()
-
-    def _target(self, out: Array, shape: tuple[int, ...]) -> Array:
-        if out is None:
-            return self._zeros(shape)
-        if not (is_tensor(out) or (isinstance(out, np.ndarray) and out.flags.writeable)):
-            raise CtsdkError("out= must be a writeable NumPy array or a tensor.")
-        return self._native(out, shape, "output")
+        return torch.zeros(shape, dtype=torch.float32, device=device)
+    if not (is_tensor(out) or (isinstance(out, np.ndarray) and out.flags.writeable)):
+        raise CtsdkError("out= must be a writeable NumPy array or a tensor.")
+    return _native(out, shape, "output", device)
 
 
 def _address(data: Array) -> int:
@@ -177,4 +254,5 @@ class Projector(Plugin, ABC):
     priority: ClassVar[int] = 0
 
     @abstractmethod
-    def operator(self, grid: Grid, views: Trajectory, device: str) -> Operator: ...
+    def operator(self, grid: Grid, views: Trajectory, device: str) -> Operator:
+        """The operator from volumes on `grid` to the projections of `views`. `device` is one of `devices`."""

@@ -26,3 +26,13 @@ class Tokenizer(Plugin):
     @abstractmethod
     def decode(self, tokens: np.ndarray) -> np.ndarray:
         """The images or volumes that token grids stand for."""
+
+    def round_trip(self, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The tokens and what they decode to, after refusing a faulty result."""
+        tokens = np.asarray(self.encode(batch))
+        if tokens.dtype.kind not in "iu" or tokens.ndim != batch.ndim or len(tokens) != len(batch) or tokens.min() < 0:
+            raise self.fault(f"{tokens.dtype} tokens of shape {tokens.shape}, not a grid of whole numbers from 0 each")
+        back = np.asarray(self.decode(tokens))
+        if back.shape != batch.shape or not np.isfinite(back).all():
+            raise self.fault(f"a decoding that is not finite, or not of the shape {batch.shape}")
+        return tokens, back

@@ -6,15 +6,21 @@ from ctsdk.errors import CtsdkError
 
 
 def pick_device(name: str | None = None) -> torch.device:
-    """The named device if it works; without a name, the fastest one."""
-    if name is None or name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """The named device if it works; without a name, an NVIDIA GPU that works, or else the CPU."""
+    if not name or name.lower() == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() and not why_not("cuda") else "cpu")
+    if cause := why_not(name.lower()):
+        raise CtsdkError(f"--device {name} does not work on this machine ({cause}). Leave it out, or give cpu.")
+    return torch.device(name.lower())
+
+
+def why_not(device: str) -> str | None:
+    """Why torch cannot compute on a device, if it cannot. It may see a GPU for which it has no code."""
     try:
-        device = torch.device(name)
-        torch.ones(1, device=device).item()
+        (torch.ones(1, device=device) + 1).item()
     except Exception as error:
-        raise CtsdkError(f"--device {name} does not work on this machine. Leave it out, or give cpu.") from error
-    return device
+        return str(error).partition("\n")[0].partition(". ")[0][:120]
+    return None
 
 
 def half_precision(device: torch.device, precision: str) -> torch.dtype | None:

@@ -1,0 +1,1 @@
+"""What projectors on a GPU library share."""

@@ -1,0 +1,12 @@
+from .contracts import Contract as Contract
+from .contracts import FormatContract as FormatContract
+from .contracts import GeneratorContract as GeneratorContract
+from .contracts import ReconstructorContract as ReconstructorContract
+from .contracts import SelectorContract as SelectorContract
+from .contracts import TokenizerContract as TokenizerContract
+from .projectors import ProjectorContract as ProjectorContract
+from .shapes import Blob as Blob
+from .shapes import Ellipsoids as Ellipsoids
+from .shapes import error as error
+from .shapes import free_poses as free_poses
+from .shapes import rays as rays
