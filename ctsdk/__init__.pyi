@@ -44,6 +44,7 @@ from .physics.scanner import Scanner as Scanner
 from .planning.task import Task as Task
 from .progress import show_progress as show_progress
 from .progress import track as track
+from .reconstruction.derived import derived_scan as derived_scan
 from .reconstruction.hardening import correct_hardening as correct_hardening
 from .reconstruction.overflow import overflowing_rays as overflowing_rays
 from .registry import create_plugin as create_plugin
