@@ -42,6 +42,7 @@ from .metrics import Comparison as Comparison
 from .physics.materials import Material as Material
 from .physics.scanner import Scanner as Scanner
 from .planning.detectability import ball_transform as ball_transform
+from .planning.rehearsal import Rehearsal as Rehearsal
 from .planning.task import Task as Task
 from .progress import show_progress as show_progress
 from .progress import track as track
