@@ -60,6 +60,8 @@ from .workflows.files import export as export
 from .workflows.files import info as info
 from .workflows.generating import generate as generate
 from .workflows.generating_many import generate_cases as generate_cases
+from .workflows.importing import import_kind as import_kind
+from .workflows.importing import import_scan as import_scan
 from .workflows.parts import import_part as import_part
 from .workflows.parts import phantom as phantom
 from .workflows.planning import select as select
