@@ -7,6 +7,7 @@ from .data.acquisition import Acquisition as Acquisition
 from .data.part import Part as Part
 from .data.plan import Plan as Plan
 from .data.scan import Scan as Scan
+from .data.stack import Stack as Stack
 from .data.volume import Volume as Volume
 from .errors import CtsdkError as CtsdkError
 from .errors import CtsdkWarning as CtsdkWarning
