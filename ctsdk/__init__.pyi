@@ -11,6 +11,7 @@ from .data.stack import Stack as Stack
 from .data.volume import Volume as Volume
 from .errors import CtsdkError as CtsdkError
 from .errors import CtsdkWarning as CtsdkWarning
+from .errors import address as address
 from .errors import warn as warn
 from .formats.files import load as load
 from .formats.files import save as save
