@@ -1,5 +1,7 @@
 """How the SDK tells users about bad input."""
 
+import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +13,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from pydantic import ValidationError
+
+URL = re.compile(r"^([a-z][a-z0-9+]+):[/\\]{1,2}")  # one letter would be a Windows drive
 
 
 class CtsdkError(ValueError):
@@ -43,10 +47,30 @@ def explain(error: "ValidationError") -> str:
     return "; ".join(problems)
 
 
+def address(path: str | os.PathLike[str]) -> str:
+    """A path or URL as it was typed. `Path` folds s3:// to s3:/, and this undoes that."""
+    text = os.fspath(path)
+    return URL.sub(r"\1://", text.replace(os.sep, "/"), count=1) if is_url(text) else text
+
+
+def is_url(path: str | os.PathLike[str]) -> bool:
+    return bool(URL.match(os.fspath(path)))
+
+
 @contextmanager
-def reading(path: str | Path, what: str) -> Iterator[None]:
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Say which file the errors within are about."""
+    try:
+        yield
+    except CtsdkError as error:
+        raise CtsdkError(f"{address(path)}: {error}") from None
+
+
+@contextmanager
+def reading(path: str | os.PathLike[str], what: str) -> Iterator[None]:
     """Turn whatever a library raises on a bad file into a message about that file."""
-    if not Path(path).exists():
+    path = address(path)
+    if not is_url(path) and not Path(path).exists():
         raise CtsdkError(f"{path} does not exist. Check the path.")
     try:
         yield

@@ -131,7 +131,7 @@ def test_a_csv_plan_has_the_promised_columns_and_simulates_with_its_scanner(tmp_
     assert path.read_text().startswith(
         "source_x,source_y,source_z,detector_x,detector_y,detector_z,u_x,u_y,u_z,v_x,v_y,v_z"
     )
-    assert np.array_equal(np.loadtxt(path, delimiter=",", skiprows=1), plan.views.vectors)
+    assert np.array_equal(np.loadtxt(path, delimiter=",", skiprows=1)[:, :12], plan.views.vectors)
     with pytest.raises(ctsdk.CtsdkError, match="--scanner"):
         ctsdk.simulate(gear, path)
     assert np.array_equal(ctsdk.simulate(gear, path, scanner=scanner).projections, scan.projections)

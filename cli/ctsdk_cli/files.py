@@ -1,14 +1,36 @@
 """The commands that make, convert and describe files."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import ctsdk
-from ctsdk_cli.common import Defect, Force, Json, Material, Output, Roi, Units, VoxelSize, show
+from ctsdk_cli.common import (
+    Defect,
+    Force,
+    Json,
+    Material,
+    Output,
+    PartPose,
+    Roi,
+    Scanner,
+    Set,
+    Units,
+    VoxelSize,
+    settings,
+    show,
+)
 
 app = typer.Typer()
+
+
+def _for_scans(metavar: str | None, text: str, *names: str, panel: str = "Scans") -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+def _for_circles(metavar: str, text: str) -> Any:
+    return _for_scans(metavar, text, panel="Circular scans")
 
 
 @app.command()
@@ -28,33 +50,68 @@ def phantom(
 
 @app.command("import")
 def import_(
-    files: Annotated[list[Path], typer.Argument(help="Meshes (STL, OBJ, PLY, 3MF, STEP), or one volume.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            help="A part: meshes (STL, OBJ, PLY, 3MF, STEP) or a volume. A scan: a folder, a TIFF or a .npy."
+        ),
+    ],
+    geometry: Annotated[
+        str | None, _for_scans("FILE|circle", "Views (.csv), matrices, a plan, RTK .xml, OpenCT .json or .xtekct.")
+    ] = None,
+    flat: Annotated[str | None, _for_scans("FILE|LEVEL", "The beam without the part. Several are averaged.")] = None,
+    dark: Annotated[str | None, _for_scans("FILE|LEVEL", "The detector without the beam.")] = None,
+    dead: Annotated[Path | None, _for_scans("FILE", "A mask that is not 0 at dead pixels; others are found.")] = None,
+    line_integrals: Annotated[bool, _for_scans(None, "The images are -log(transmission).", "--line-integrals")] = False,
+    bin_: Annotated[int | None, _for_scans("N", "Average blocks of N x N pixels.", "--bin")] = None,
+    pixel_size: Annotated[float | None, _for_scans("MM", "On the detector, for a circle, RTK or matrices.")] = None,
+    source_to_isocenter: Annotated[float | None, _for_circles("MM", "From the source to the axis.")] = None,
+    source_to_detector: Annotated[float | None, _for_circles("MM", "From the source to the detector.")] = None,
+    angle_step: Annotated[float | None, _for_circles("DEGREES", "Above 0 if the part turns clockwise.")] = None,
+    first_angle: Annotated[float | None, _for_circles("DEGREES", "Added to every angle.")] = None,
+    angles: Annotated[Path | None, _for_circles("FILE", "An angle in degrees for each image.")] = None,
+    center_of_rotation: Annotated[str | None, _for_circles("auto|COLUMN", "Where the axis lands, from 0.")] = None,
+    scanner: Scanner = None,
+    part_pose: PartPose = None,
     material: Material = None,
     units: Units = None,
     voxel_size: VoxelSize = None,
     roi: Roi = None,
     defect: Defect = None,
+    options: Set = None,
     output: Output = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Turn CAD files into a part."""
-    output = output or ctsdk.default_output(files[0], "part")
-    part = ctsdk.import_part(
-        files, material, units=units, voxel_size=voxel_size, roi=roi, defect=defect, output=output, force=force
-    )
-    show({"output": output, **part.summary()}, as_json)
+    """Turn CAD files into a part, or a scanner's images into a scan."""
+    for_scans: dict[str, Any] = {
+        "geometry": geometry, "flat": flat, "dark": dark, "dead": dead, "line_integrals": line_integrals, "bin": bin_,
+        "pixel_size": pixel_size, "source_to_isocenter": source_to_isocenter, "source_to_detector": source_to_detector,
+        "angle_step": angle_step, "first_angle": first_angle, "angles": angles, "scanner": scanner,
+        "center_of_rotation": center_of_rotation, "part_pose": part_pose, "options": settings(options) or None,
+    }  # fmt: skip
+    for_parts: dict[str, Any] = {"units": units, "voxel_size": voxel_size, "defect": defect or None}
+    kind = ctsdk.import_kind(files, for_scans, for_parts)
+    output = output or ctsdk.default_output(files[0], kind)
+    run: Any = ctsdk.import_scan if kind == "scan" else ctsdk.import_part
+    given = {key: value for key, value in (for_scans if kind == "scan" else for_parts).items() if value is not None}
+    result = run(files, material=material, roi=roi, output=output, force=force, **given)
+    show({"output": output, **result.summary()}, as_json)
 
 
 @app.command()
 def export(
     source: Annotated[Path, typer.Argument(help="A part, plan, scan or volume.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="Its extension picks the format.")],
+    scanner: Annotated[str | None, typer.Option(metavar="FILE.toml", help="For a plan without its detector.")] = None,
+    voxel_size: Annotated[float | None, typer.Option(metavar="MM", help="For a volume without one.")] = None,
+    options: Set = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Convert between formats: .csv plans; .npy, .tif and .nii.gz volumes."""
-    show({"output": ctsdk.export(source, output, force=force)}, as_json)
+    """Convert plans (.csv, matrices .txt, RTK .xml, OpenCT .json) and volumes (.nii.gz, .tif, .dcm, .vgi, .npy)."""
+    ctsdk.export(source, output, scanner=scanner, voxel_size=voxel_size, options=settings(options), force=force)
+    show({"output": output}, as_json)
 
 
 @app.command()

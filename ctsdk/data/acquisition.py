@@ -1,12 +1,18 @@
 """What a geometry file says about a scan."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from ctsdk.data.plan import Plan
+from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.physics.scanner import Scanner
+
+UNKNOWN_SHAPE = (1, 1)  # what a reader gives if neither its file nor any images tell the detector's
+ASSUMED = "detector_shape_assumed"  # in the diagnostics of a plan that was read so
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,13 +20,43 @@ class Acquisition:
     """`views` are in the rig's frame, one for each image. The rest is what the file may say besides.
 
     `images` are the files that it lists, in the order of the views. `flat` and `dark` are images, or one level
-    for all pixels. The flags of `ctsdk import` go before all of these.
+    for all pixels, and `dead` is a mask. The flags of `ctsdk import` go before all of these.
+    If the views' pixels are not the images', as on a curved detector, `resample(view, image)` gives theirs.
+    `find_axis` says that the scanner left the centre of rotation to be estimated.
     """
 
     views: Trajectory
     scanner: Scanner | None = None
     part_pose: np.ndarray | None = field(default=None, repr=False)
     images: tuple[Path, ...] = field(default=(), repr=False)
-    flat: Path | float | None = None
-    dark: Path | float | None = None
+    flat: Path | tuple[Path, ...] | float | None = None
+    dark: Path | tuple[Path, ...] | float | None = None
+    dead: Path | tuple[Path, ...] | None = None
     line_integrals: bool = False
+    resample: Callable[[int, np.ndarray], np.ndarray] | None = None
+    find_axis: bool = False
+    regions: tuple[Ball, ...] = ()
+
+    def matched_scanner(self) -> Scanner | None:
+        """The scanner with the views' detector, and with their distances unless it states its own."""
+        if self.scanner is None:
+            return None
+        views, stated = self.views, self.scanner.model_fields_set
+        pitch = float(np.median(np.linalg.norm(views.u, axis=1)))
+        update = {"detector_shape": views.detector_shape, "pixel_size": float(f"{pitch:.12g}")}
+        near, far = (np.median(np.linalg.norm(views.source - end, axis=1)) for end in (views.aim, views.detector))
+        if not stated & {"source_to_isocenter", "source_to_detector"} and 0 < near < 0.999 * far < 1e5:
+            update |= {"source_to_isocenter": float(near), "source_to_detector": float(far)}
+        return self.scanner.model_copy(update=update)
+
+    def plan(self) -> Plan:
+        """Where the detector's shape is unknown, that of the default scanner stands in."""
+        views, unknown = self.views, self.views.detector_shape == UNKNOWN_SHAPE
+        return Plan(
+            Trajectory(views.vectors, Scanner().detector_shape) if unknown else views,
+            np.arange(len(views)),
+            self.matched_scanner(),
+            np.eye(4) if self.part_pose is None else self.part_pose,
+            diagnostics={ASSUMED: True} if unknown else {},
+            regions=self.regions,
+        )

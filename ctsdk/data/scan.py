@@ -11,6 +11,7 @@ from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.memory import require_memory
+from ctsdk.physics.materials import Material
 from ctsdk.physics.scanner import Scanner
 
 
@@ -19,7 +20,8 @@ class Scan:
     """`projections` is (view, row, col). For a stored scan it stays on disk until it is indexed.
 
     `views` are in the rig's frame, and `part_pose` takes CAD to rig coordinates. `grid` and `regions` are
-    those of the part, if it is known. `effective_energy` is the keV at which it attenuates as in this scan.
+    those of the part, if it is known, and so are `materials`. `effective_energy` is the keV at which it attenuates
+    as in this scan. A dead pixel is NaN. `metadata` is any JSON, such as how many of those an import found.
     """
 
     projections: Any = field(repr=False)
@@ -30,6 +32,8 @@ class Scan:
     regions: tuple[Ball, ...] = ()
     effective_energy: float | None = None
     made_by: dict[str, Any] = field(default_factory=dict, repr=False)
+    materials: tuple[Material, ...] = ()
+    metadata: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if tuple(self.projections.shape) != self.views.shape:
@@ -71,5 +75,7 @@ class Scan:
             "grid": self.grid and self.grid.describe(),
             "regions": [list(ball) for ball in self.regions],
             "effective_energy": self.effective_energy,
+            "materials": [str(material) for material in self.materials],
+            **self.metadata,
             "scanner": self.scanner and self.scanner.summary(),
         }

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ctsdk.data.stack import slabs
 from ctsdk.errors import CtsdkError
 from ctsdk.geometry.grid import Grid
 
@@ -31,7 +32,7 @@ class Volume:
             raise CtsdkError(f"The volume has shape {self.data.shape}, but its grid has {self.grid.shape}.")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.data, dtype=dtype, copy=copy)
+        return np.array(np.asarray(self.data), dtype=dtype, copy=copy)
 
     def description(self) -> dict[str, Any]:
         """What a file must keep beside the values and the grid, as JSON."""
@@ -56,5 +57,6 @@ class Volume:
 
     def summary(self) -> dict[str, Any]:
         notice = {"notice": self.notice} if self.notice else {}
-        limits = [float(self.data.min()), float(self.data.max())]
+        ends = np.array([(slab.min(), slab.max()) for _, slab in slabs(self.data, "Reading")], float)
+        limits = [float(ends.min()), float(ends.max())]
         return {"kind": "volume", **self.grid.describe(), "unit": self.unit, "range": limits, **notice, **self.metadata}

@@ -1,30 +1,37 @@
 """Volumes as bare arrays: NumPy files, and TIFF stacks with ImageJ's calibration."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
 
+from ctsdk.data.stack import Stack, slabs
 from ctsdk.data.volume import Volume
 from ctsdk.errors import CtsdkError
-from ctsdk.geometry.grid import Grid
+from ctsdk.formats.images import image_files, in_order, irregularity, open_file, open_files
+from ctsdk.geometry.grid import MM_PER_UNIT, Grid
+from ctsdk.storage.outputs import suffix
 
-MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "um": 1e-3, "micron": 1e-3, "\\u00B5m": 1e-3, "inch": 25.4}
+CLASSIC_TIFF_BYTES = 2**32 - 2**25
 
 
 def write_npy(path: Path, volume: Volume) -> None:
     if volume.notice:
         raise CtsdkError(f"A .npy file cannot carry this volume's notice ('{volume.notice}'). Use .nii.gz or .tif.")
+    header = {"descr": volume.data.dtype.str, "fortran_order": False, "shape": volume.grid.shape}
     with path.open("wb") as file:
-        np.save(file, volume.data)
+        np.lib.format.write_array_header_1_0(file, header)
+        for _, slab in slabs(volume.data):
+            file.write(np.ascontiguousarray(slab).data)
 
 
 def read_npy(path: Path) -> Volume:
-    mapped = np.load(path, mmap_mode="r", allow_pickle=False)
-    grid = _counted(path, mapped.shape)
-    return Volume(np.array(mapped, dtype=np.float32, order="C"), grid, None, placed=False)
+    if len(shape := np.load(path, mmap_mode="r", allow_pickle=False).shape) != 3:
+        raise CtsdkError(f"{path} has shape {shape}, but a 3D volume, (z, y, x), is needed.")
+    return _placed(open_file(path), path)
 
 
 def write_tiff(path: Path, volume: Volume) -> None:
@@ -33,34 +40,38 @@ def write_tiff(path: Path, volume: Volume) -> None:
     origin = dict(zip(("zorigin", "yorigin", "xorigin"), grid.index((0, 0, 0)).tolist(), strict=True))
     metadata = {"axes": "ZYX", "spacing": grid.voxel_size[0], "unit": "mm" if volume.placed else "pixel", **origin}
     metadata |= {"vunit": volume.unit or "", "notice": volume.notice, "ctsdk": json.dumps(volume.metadata)}
-    data = volume.data.astype(np.float32, copy=False)
-    tifffile.imwrite(path, data, imagej=True, resolution=tuple(1 / grid.spacing[:2]), metadata=metadata)
+    images = (image for _, slab in slabs(volume.data) for image in slab.astype(np.float32, copy=False))
+    tifffile.imwrite(
+        path, images, shape=grid.shape, dtype=np.float32, imagej=True, resolution=tuple(1 / grid.spacing[:2]),
+        metadata=metadata, truncate=4 * math.prod(grid.shape) > CLASSIC_TIFF_BYTES,
+    )  # fmt: skip
 
 
 def read_tiff(path: Path) -> Volume:
-    with tifffile.TiffFile(path) as file:
-        stack, metadata = file.series[0], file.imagej_metadata or {}
-        shape = stack.shape if len(stack.shape) > 2 or not metadata else (1, *stack.shape)
-        if "S" in stack.axes and stack.axes.endswith("S"):
-            raise CtsdkError(f"{path} holds colour images, but a stack of grey ones is needed.")
-        grid = _counted(path, shape)
-        if metadata.get("images", shape[0]) != shape[0]:
-            raise OSError(f"it holds {shape[0]} of {metadata['images']} slices")
-        data = stack.asarray().astype(np.float32, copy=False).reshape(shape)
-        page: Any = file.pages[0]
-        per_x, per_y = page.resolution
-    mm = MM_PER_UNIT.get(metadata.get("unit", ""))
+    """A stack in one file, or a folder with a file for each slice."""
+    if not path.is_dir():
+        return _placed(open_file(path), path)
+    files = in_order(image_files(path))
+    if problem := irregularity(files):
+        raise CtsdkError(f"The images in {path} are not one whole stack: {problem}.")
+    return _placed(open_files(files), files[0])
+
+
+def _placed(images: Stack, path: Path) -> Volume:
+    """The images where ImageJ's calibration in the file `path` puts them, if it has one."""
+    metadata: dict[str, Any] = {}
+    grid = Grid(images.shape)
+    if suffix(path) in (".tif", ".tiff"):
+        with tifffile.TiffFile(path) as file:
+            page: Any = file.pages[0]
+            metadata, (per_x, per_y) = file.imagej_metadata or {}, page.resolution
+    # A single slice does not say how far away the next one is.
+    stacked = "spacing" in metadata or metadata.get("images", 1) == len(images)
+    mm = MM_PER_UNIT.get(str(metadata.get("unit")).replace("\\u00B5", "u")) if stacked else None
     if mm:
         sizes = np.array([metadata.get("spacing", 1), 1 / per_y, 1 / per_x]) * mm
         origin = -sizes * [metadata.get(f"{axis}origin", 0) for axis in "zyx"]
-        grid = Grid.from_origin(shape, sizes, origin[::-1])
+        grid = Grid.from_origin(images.shape, sizes, origin[::-1])
     notice, own = str(metadata.get("notice", "")), json.loads(metadata.get("ctsdk", "{}"))
-    return Volume(data, grid, metadata.get("vunit") or None, bool(mm), notice, own)
-
-
-def _counted(path: Path, shape: tuple[int, ...]) -> Grid:
-    if len(shape) != 3:
-        raise CtsdkError(f"{path} has shape {shape}, but a 3D volume, (z, y, x), is needed.")
-    grid = Grid(shape)
-    grid.require_memory(8, f"Reading {path}")
-    return grid
+    values: Any = Stack(images.shape, images.read)
+    return Volume(values, grid, metadata.get("vunit") or None, bool(mm), notice, own)

@@ -1,5 +1,6 @@
 """CT series in DICOM, found by content wherever their files lie."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from ctsdk.memory import require_memory
 LEAST_SLICES = 10
 BRIDGED_GAP_MM = 6.0  # uneven steps up to this are interpolated; a longer one means lost slices
 AIR = -1024
+PRIVATE = (0x0011, "ctsdk")  # the block in which a series that ctsdk wrote describes itself
 
 
 @dataclass
@@ -67,26 +69,45 @@ def _hounsfield(path: Path) -> np.ndarray:
     return np.where(stored == (image.get("PixelPaddingValue") or np.nan), AIR, hu)
 
 
-def read_series(files: Sequence[Path], name: str) -> Volume:
-    """A series in HU. Slices are ordered by position, since names and numbers often are not."""
+def read_dicom(path: Path) -> Volume:
+    """The one series in a folder, or that of a file in it. No slice may be missing."""
+    folder = path if path.is_dir() else path.parent
+    files = sorted(file for file in folder.rglob("*" if path.is_dir() else f"*{path.suffix}") if file.is_file())
+    found, unreadable = find_series(file for file in files if not file.name.startswith("."))
+    for file in unreadable[:1]:
+        raise CtsdkError(f"{file} is damaged or is not DICOM. Copy it again.")
+    found = [series for series in found if path.is_dir() or path in series.files]
+    if len(found) != 1:
+        raise CtsdkError(f"{path} holds {len(found)} DICOM series. Give the folder of one, or of TIFF or PNG slices.")
+    return read_series(found[0].files, str(path), least=1, bridged=0)
+
+
+def read_series(files: Sequence[Path], name: str, least: int = LEAST_SLICES, bridged: float = BRIDGED_GAP_MM) -> Volume:
+    """A series in HU, unless ctsdk wrote it. Slices are ordered by position, since names and numbers often are not."""
     with reading(files[0], "a CT series"):
         headers = _slices(files, name)
-        scout = CtsdkError(f"{name} is a scout, or has fewer than {LEAST_SLICES} slices.")
-        if len(headers) < LEAST_SLICES:
+        scout = CtsdkError(f"{name} is a scout, or has fewer than {least} slices.")
+        if len(headers) < least:
             raise scout
         headers.sort(key=lambda header: int(header.get("InstanceNumber") or 0))
         first = headers[0]
         across, down = np.reshape(first.ImageOrientationPatient, (2, 3)).astype(float)
         positions = np.array([header.ImagePositionPatient for header in headers], float)
         row_step, column_step = map(float, first.PixelSpacing)
+        ours = PRIVATE[1] in first.private_creators(PRIVATE[0])
+        own = json.loads(first.private_block(*PRIVATE)[1].value) if ours else {"unit": "HU"}
     # Of slices at one position (copies, or later phases) the first is kept.
-    heights, order = np.unique(np.round(positions @ np.cross(across, down), 2), return_index=True)
-    if len(order) < LEAST_SLICES:
+    normal = np.cross(across, down)
+    order = np.unique(np.round(positions @ normal / min(0.01, row_step / 20)), return_index=True)[1]
+    heights = positions[order] @ normal
+    if len(order) < least:
         raise scout
-    gaps = np.diff(heights)
+    if ours and len(order) != first.ImagesInAcquisition:
+        raise CtsdkError(f"{name} lacks slices: it has {len(order)} of {first.ImagesInAcquisition}. Copy it again.")
+    gaps = np.diff(heights) if len(order) > 1 else np.array([float(first.get("SliceThickness") or 1)])
     step = np.median(gaps)
-    if gaps.max() > max(1.5 * step, BRIDGED_GAP_MM):
-        raise CtsdkError(f"{name} lacks slices: there is a gap of {gaps.max():.0f} mm. Copy it again.")
+    if gaps.max() > max(1.5 * step, bridged):
+        raise CtsdkError(f"{name} lacks slices: there is a gap of {gaps.max():.3g} mm. Copy it again.")
     count = round(np.ptp(heights) / step) + 1
     require_memory(12.0 * count * first.Rows * first.Columns, f"Reading {name}", "Use thicker slices.")
     data = np.empty((count, first.Rows, first.Columns), np.float32)
@@ -94,10 +115,11 @@ def read_series(files: Sequence[Path], name: str) -> Volume:
 
     # The step between positions, not the slices' normal, so that a tilted gantry's shear is undone.
     start, end = positions[order[[0, -1]]]
-    axes = np.stack([across * column_step, down * row_step, (end - start) / (count - 1)], axis=1)
+    onward = (end - start) / (count - 1) if count > 1 else step * normal
+    axes = np.stack([across * column_step, down * row_step, onward], axis=1)
     image = nibabel.spatialimages.SpatialImage(data.T, nibabel.affines.from_matvec(axes, start))
     image = image.as_reoriented(nibabel.io_orientation(image.affine))
-    return Volume(*upright(np.asarray(image.dataobj), image.affine), unit="HU")
+    return Volume(*upright(np.asarray(image.dataobj), image.affine), **own)
 
 
 def _fill(data: np.ndarray, files: list[Path], heights: np.ndarray) -> None:
@@ -105,6 +127,6 @@ def _fill(data: np.ndarray, files: list[Path], heights: np.ndarray) -> None:
     places = np.interp(np.linspace(heights[0], heights[-1], len(data)), heights, np.arange(len(files)))
     held: dict[int, np.ndarray] = {}
     for out, place in zip(data, places, strict=True):
-        low = min(int(place), len(files) - 2)
-        held = {i: held[i] if i in held else _hounsfield(files[i]) for i in (low, low + 1)}
-        out[:] = held[low] + np.float32(place - low) * (held[low + 1] - held[low])
+        low, high = int(place + 1e-4), int(np.ceil(place - 1e-4))  # positions are rounded text
+        held = {i: held[i] if i in held else _hounsfield(files[i]) for i in {low, high}}
+        out[:] = held[low] + np.float32(place - low) * (held[high] - held[low])

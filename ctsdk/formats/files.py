@@ -1,81 +1,136 @@
-"""Loading and saving, with the format picked by the file's extension."""
+"""Loading and saving. `.zarr` is the native store; any other extension picks a format plugin."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
-from ctsdk.errors import CtsdkError, reading
-from ctsdk.storage.outputs import PathLike, check_output, staged, suffix
+import numpy as np
+
+from ctsdk.errors import CtsdkError, address, is_url, reading
+from ctsdk.interfaces.format import Format
+from ctsdk.registry import Settings, check_settings, create_plugin, registry
+from ctsdk.storage.outputs import PathLike, check_output, is_path, staged, suffix
 
 T = TypeVar("T")
 
-# Functions are given by name, so that a command imports only the libraries of the formats that it meets.
-NIFTI = ("formats.nifti:read_nifti", "formats.nifti:write_nifti")
-TIFF = ("formats.arrays:read_tiff", "formats.arrays:write_tiff")
-FORMATS: dict[str, dict[str, tuple[str, str]]] = {
-    "volume": {
-        ".zarr": ("storage.volumes:read_volume", "storage.volumes:write_volume"),
-        ".nii.gz": NIFTI,
-        ".nii": NIFTI,
-        ".tif": TIFF,
-        ".tiff": TIFF,
-        ".npy": ("formats.arrays:read_npy", "formats.arrays:write_npy"),
-    },
-    "part": {".zarr": ("storage.parts:read_part", "storage.parts:write_part")},
-    "plan": {
-        ".zarr": ("storage.plans:read_plan", "storage.plans:write_plan"),
-        ".csv": ("formats.poses:read_plan_csv", "formats.poses:write_plan_csv"),
-    },
-    "scan": {".zarr": ("storage.scans:read_scan", "storage.scans:write_scan")},
-}
+KINDS = ("volume", "part", "plan", "scan")
 
 
-def _function(name: str) -> Callable[..., Any]:
-    return resolve_name(f"ctsdk.{name}")
+def _stored(action: str, kind: str) -> Any:
+    """By name, so that zarr is imported only for a store."""
+    return resolve_name(f"ctsdk.storage.{kind}s:{action}_{kind}")
 
 
-def load(path: PathLike, kind: str | None = None) -> Any:
-    """The part, plan, scan or volume in a file. With `kind`, anything else is refused."""
-    path, extension = Path(path), suffix(path)
-    with reading(path, f"a {kind or extension} file"):
-        if extension == ".zarr":
-            from ctsdk.storage.store import Store
+def _formats(kind: str | None, writing: bool) -> list[Any]:
+    formats: list[Any] = list(registry().classes("format").values())
+    return [
+        plugin
+        for plugin in formats
+        if kind in (None, plugin.holds)
+        and (plugin.does("write") if writing else plugin.does("read") or plugin.does("read_geometry"))
+    ]
 
-            store = Store(path, kind)
-            if store.kind not in FORMATS:
-                raise CtsdkError(f"{path} holds a {store.kind}, not one of: {', '.join(FORMATS)}.")
-            return _function(FORMATS[store.kind][extension][0])(store)
-        known = {e: pair for k in ([kind] if kind else FORMATS) for e, pair in FORMATS[k].items()}
-        if extension not in known:
-            what = f"a {kind}" if kind else "the file"
-            raise CtsdkError(f"{path}: the extension of {what} must be one of {', '.join(known)}.")
-        return _function(known[extension][0])(path)
+
+def extensions(kind: str | None = None, writing: bool = True) -> list[str]:
+    """Those to which a `kind` can be written, or from which it can be read."""
+    return [".zarr", *dict.fromkeys(end for plugin in _formats(kind, writing) for end in plugin.extensions)]
+
+
+def find_format(path: PathLike, kind: str | None, writing: bool = False, options: Settings = None) -> Format | None:
+    """The format with the longest extension that fits. Among equals, and for folders, the contents decide."""
+    path, formats = Path(path), _formats(kind, writing)
+    fit = {p: max((len(end) for end in p.extensions if path.name.lower().endswith(end)), default=0) for p in formats}
+    named = [plugin for plugin in formats if fit[plugin] == max(1, *fit.values())]
+    if not writing:
+        candidates = named or (formats if path.is_dir() else [])
+        named = [next((plugin for plugin in candidates if plugin.recognizes(path)), None), *named]
+    plugin = next(filter(None, named), None)
+    return plugin and create_plugin("format", plugin.name, options)
+
+
+def check_options(options: Settings, sources: Iterable[Any], output: PathLike | None) -> None:
+    """Refuse an option for a format that the job does not use."""
+    if options:
+        used = [find_format(source, None, options=options) for source in filter(is_path, sources)]
+        check_settings(options, *filter(None, [*used, output and find_format(output, None, True, options)]))
+
+
+def reader(path: PathLike, kind: str | None, options: Settings = None) -> Format:
+    if is_url(path):
+        raise CtsdkError(f"{address(path)}: only a .zarr store can be at a URL. Use a local file.")
+    with reading(path, "a file that can be read"):
+        if plugin := find_format(path, kind, options=options):
+            return plugin
+    if Path(path).is_dir():
+        raise CtsdkError(f"{path} is a folder with no {kind or 'slices'} in it that ctsdk can read. Check the path.")
+    known = ", ".join(extensions(kind, writing=False))
+    raise CtsdkError(f"{path}: the extension of {f'a {kind}' if kind else 'the file'} must be one of {known}.")
+
+
+def load(path: PathLike, kind: str | None = None, *, lazy: bool = False, options: Settings = None) -> Any:
+    """The part, plan, scan or volume in a file. With `kind`, anything else is refused.
+
+    A scan's projections stay on disk until they are indexed, and with `lazy` so do a volume's values.
+    """
+    plugin = None if suffix(path) == ".zarr" else reader(path, kind, options)
+    with reading(path, f"a {plugin.name if plugin else 'Zarr'} {plugin.holds if plugin else 'store'}"):
+        value = _read_store(path, kind) if plugin is None else _read(plugin, Path(path))
+        if kind_of(value) == "volume" and not lazy and not isinstance(value.data, np.ndarray):
+            value.grid.require_memory(1.25 * value.data.dtype.itemsize, f"Reading {address(path)}")
+            return replace(value, data=np.asarray(value.data))
+        return value
+
+
+def _read_store(path: PathLike, kind: str | None) -> Any:
+    from ctsdk.storage.store import Store
+
+    store = Store(path, kind)
+    if store.kind not in KINDS:
+        raise CtsdkError(f"{store.path} holds a {store.kind}, not one of: {', '.join(KINDS)}.")
+    return _stored("read", store.kind)(store)
+
+
+def _read(plugin: Format, path: Path) -> Any:
+    value = plugin.read(path) if plugin.does("read") else plugin.read_geometry(path, None, None).plan()
+    if kind_of(value) != plugin.holds:
+        raise plugin.fault(f"a {type(value).__name__}, not a ctsdk.{plugin.holds.title()}")
+    return value
+
+
+def kind_of(value: Any) -> str | None:
+    return next((name for base in type(value).__mro__ if (name := base.__name__.lower()) in KINDS), None)
 
 
 def loaded(value: Any, kind: str) -> Any:
     """Let a function take either an object or its file."""
-    if isinstance(value, str) or hasattr(value, "__fspath__"):
+    if is_path(value):
         return load(value, kind)
-    if type(value).__name__.lower() != kind:
+    if kind_of(value) != kind:
         raise CtsdkError(f"A ctsdk.{kind.title()} or its file is needed here, not a {type(value).__name__}.")
     return value
 
 
-def save(value: Any, path: PathLike, force: bool = False) -> Path:
+def save(value: Any, path: PathLike, force: bool = False, *, options: Settings = None) -> Path:
     """Write a part, plan, scan or volume. The file appears whole or not at all."""
-    formats = FORMATS.get(type(value).__name__.lower())
-    if formats is None:
+    if (kind := kind_of(value)) is None:
         raise CtsdkError(f"A {type(value).__name__} cannot be saved; a Part, Plan, Scan or Volume can.")
-    check_output(path, force, suffixes=formats)
+    check_format(path, kind, force)
+    plugin = None if suffix(path) == ".zarr" else find_format(path, kind, True, options)
     with staged(path, force) as draft:
-        _function(formats[suffix(path)][1])(draft, value)
+        (plugin.write if plugin else _stored("write", kind))(draft, value)
     return Path(path)
 
 
 def check_format(path: PathLike | None, kind: str, force: bool, inputs: Iterable[object] = ()) -> None:
     """Refuse an output for a result of `kind` before the work starts."""
-    check_output(path, force, inputs, FORMATS[kind])
+    if path is None or suffix(path) == ".zarr":
+        return check_output(path, force, inputs)
+    inputs = list(inputs)
+    check_output(path, force, inputs, extensions(kind))
+    for end in getattr(find_format(path, kind, writing=True), "companions", ()):
+        check_output(Path(path).with_suffix(end), force, inputs)
 
 
 def saved(value: T, path: PathLike | None, force: bool) -> T:
@@ -83,3 +138,6 @@ def saved(value: T, path: PathLike | None, force: bool) -> T:
     if path is not None:
         save(value, path, force)
     return value
+
+
+FORMATS = {"plan": (".zarr", ".csv", ".tsv", ".txt", ".npy", ".xml", ".json")}

@@ -10,16 +10,15 @@ import numpy as np
 
 from ctsdk.data.volume import Volume
 from ctsdk.errors import CtsdkError
-from ctsdk.geometry.grid import Grid
+from ctsdk.geometry.grid import MM_PER_UNIT, Grid
 
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
-MM_PER_UNIT = {"meter": 1e3, "micron": 1e-3}
 TAG = b'{"ctsdk"'
 
 
 def write_nifti(path: Path, volume: Volume) -> None:
     affine = FLIP @ nibabel.affines.from_matvec(np.diag(volume.grid.spacing), volume.grid.origin)
-    image = nibabel.Nifti1Image(volume.data.T, affine, dtype=volume.data.dtype)
+    image = nibabel.Nifti1Image(np.asarray(volume.data).T, affine, dtype=volume.data.dtype)
     image.set_qform(affine, code="scanner")
     image.set_sform(affine, code="scanner")
     image.header.set_xyzt_units("mm")

@@ -1,36 +1,121 @@
-"""Tables of views, and the matrix that says how a part is mounted."""
+"""Tables of views or of 3 x 4 matrices, and the matrix that says how a part is mounted."""
 
+import re
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
 
+from ctsdk.data.acquisition import ASSUMED, UNKNOWN_SHAPE
 from ctsdk.data.plan import Plan
-from ctsdk.errors import CtsdkError, reading
-from ctsdk.formats.tables import read_numbers, write_table
+from ctsdk.errors import CtsdkError, naming, reading
+from ctsdk.formats.tables import numbers_in, read_numbers, read_table, read_text, write_table
+from ctsdk.geometry.sphere import unit
 from ctsdk.geometry.trajectory import Trajectory
-from ctsdk.physics.scanner import Scanner
-from ctsdk.storage.outputs import PathLike, suffix
+from ctsdk.storage.outputs import PathLike, is_path, suffix
 
 COLUMNS = [f"{vector}_{axis}" for vector in ("source", "detector", "u", "v") for axis in "xyz"]
+ROBOT = [f"{tool}_{key}" for tool in ("source", "detector") for key in ("px", "py", "pz", "qw", "qx", "qy", "qz")]
+MATRIX = [f"p{row}{column}" for row in "123" for column in "1234"]
+# Formats that have no place for the detector get it as a comment.
+DETECTOR = re.compile(r"ctsdk: (?:(\d+) rows and (\d+) columns of )?pixels ([\d.e+-]+) mm high and ([\d.e+-]+) mm wide")
+
+Shape = tuple[int, int] | None
+Pitch = tuple[float, float] | None
 
 
-def read_views(path: PathLike, detector_shape: tuple[int, int]) -> Trajectory:
-    rows = read_numbers(path, COLUMNS, unit="mm")
-    try:
-        return Trajectory.from_vectors(rows, detector_shape)
-    except CtsdkError as error:
-        raise CtsdkError(f"{path}: {error}") from None
+def detector_note(plan: Plan) -> str:
+    height, width = (float(np.median(np.linalg.norm(step, axis=1))) for step in (plan.views.v, plan.views.u))
+    shape = "" if ASSUMED in plan.diagnostics else "{} rows and {} columns of ".format(*plan.views.detector_shape)
+    return f"ctsdk: {shape}pixels {height:.12g} mm high and {width:.12g} mm wide"
 
 
-def read_plan_csv(path: Path) -> Plan:
-    """A table does not give the detector's shape, so that of the default scanner stands in."""
-    views = read_views(path, Scanner().detector_shape)
-    return Plan(views, np.arange(len(views)))
+def noted_detector(text: str) -> tuple[Shape, Pitch]:
+    if not (note := DETECTOR.search(text)):
+        return None, None
+    return ((int(note[1]), int(note[2])) if note[1] else None), (float(note[3]), float(note[4]))
+
+
+def known_views(plan: Plan) -> Trajectory:
+    """The views, for a format that depends on the detector's shape."""
+    if ASSUMED in plan.diagnostics:
+        raise CtsdkError("This format needs the detector's shape, which the plan's file did not give. Add --scanner.")
+    return plan.views
+
+
+def read_views(path: PathLike, detector_shape: Shape, pixel_size: Pitch = None) -> Trajectory:
+    """Rows of 12 numbers as in ASTRA's `cone_vec`, or matrices. The contents tell which."""
+    values, noted = _read_values(Path(path))
+    with naming(path):
+        return views_from(values, noted or detector_shape, pixel_size)
+
+
+def views_from(values: np.ndarray, detector_shape: Shape, pixel_size: Pitch) -> Trajectory:
+    if values.ndim == 3:
+        if detector_shape is None:
+            raise CtsdkError("Matrices do not give the detector's shape. Add --scanner, or import their images.")
+        return Trajectory.from_matrices(values, detector_shape, pixel_size and pixel_size[1])
+    views = Trajectory.from_vectors(values, detector_shape or UNKNOWN_SHAPE)
+    steps = np.linalg.norm(views.frames[:, :, :2], axis=1).max(axis=1)
+    for view in np.flatnonzero(steps > np.linalg.norm(views.detector - views.source, axis=1) / 4)[:1]:
+        raise CtsdkError(
+            f"View {view} (counted from 0) has pixels of {steps[view]:.4g} mm, so the rows are not source, "
+            f"detector, u and v. If they are 3 x 4 matrices, add the header {','.join(MATRIX)}."
+        )
+    return views
+
+
+def _read_values(path: Path) -> tuple[np.ndarray, Shape]:
+    if suffix(path) == ".npy":
+        with reading(path, "an array of views"):
+            return np.array(np.load(path, mmap_mode="r", allow_pickle=False)[:1_000_001], float, ndmin=2), None
+    table = read_table(path, COLUMNS + MATRIX)
+    width = mode([sum(map(bool, cells)) for _, cells in table.rows] or [0])
+    if set(MATRIX) & set(table.header):
+        values = numbers_in(table, MATRIX)
+    elif width == 4 and not table.header:
+        values = numbers_in(table, ("x", "y", "z", "t"))
+        if len(values) % 3:
+            raise CtsdkError(f"{path} has {len(values)} rows of 4 numbers, but each matrix needs 3 of them.")
+    elif width == len(COLUMNS + ROBOT) and not table.header:
+        values = numbers_in(table, COLUMNS + ROBOT)
+        if not np.allclose(values[:, :3], values[:, 12:15], atol=0.01):
+            raise CtsdkError(f"{path} has {width} columns. Add a header that names {', '.join(COLUMNS)}.")
+        return values[:, :12], None
+    else:
+        return numbers_in(table, COLUMNS, "mm"), None
+    return values.reshape(-1, 3, 4), noted_detector(read_text(path, "a text table"))[0]
 
 
 def write_plan_csv(path: Path, plan: Plan) -> None:
-    write_table(path, COLUMNS, plan.views.vectors.tolist())
+    views = plan.views
+    beam, normal = unit(views.detector - views.source), unit(np.cross(views.u, views.v))
+    facing = -normal * np.sign(np.sum(normal * beam, axis=1, keepdims=True))
+    columns = [views.vectors, views.source, _turns(views.u, beam), views.detector, _turns(views.u, facing)]
+    write_table(path, COLUMNS + ROBOT, np.hstack(columns).tolist())
+
+
+def _turns(across: np.ndarray, forward: np.ndarray) -> np.ndarray:
+    """Quaternions (w, x, y, z) that turn z to `forward`, and x as near to `across` as it can be."""
+    from scipy.spatial.transform import Rotation
+
+    y = unit(np.cross(forward, across))
+    turns = np.roll(Rotation.from_matrix(np.stack([np.cross(y, forward), y, forward], axis=2)).as_quat(True), 1, axis=1)
+    # q and -q are one turn, but a controller that interpolates between them goes the long way round.
+    flips = np.where(np.sum(turns[1:] * turns[:-1], axis=1) < 0, -1, 1)
+    return turns * np.cumprod([1, *flips])[:, None] + 0.0
+
+
+def write_matrices(path: Path, plan: Plan) -> None:
+    matrices = known_views(plan).matrices + 0.0
+    if suffix(path) == ".npy":
+        with path.open("wb") as file:
+            np.save(file, matrices)
+        return
+    blocks = ("".join(" ".join(map(repr, row)) + "\n" for row in matrix) for matrix in matrices.tolist())
+    title = f"# 3 x 4 matrices from (x, y, z, 1) in mm to w (column, row, 1)\n# {detector_note(plan)}\n"
+    path.write_text(title + "\n".join(blocks), encoding="utf-8")
 
 
 def read_part_pose(source: Any) -> np.ndarray:
@@ -38,7 +123,7 @@ def read_part_pose(source: Any) -> np.ndarray:
     if source is None:
         return np.eye(4)
     name = "--part-pose"
-    if isinstance(source, str) or hasattr(source, "__fspath__"):
+    if is_path(source):
         name = f"{name} {source}"
         with reading(source, "a matrix"):
             is_array = suffix(source) == ".npy"
@@ -51,3 +136,11 @@ def read_part_pose(source: Any) -> np.ndarray:
         raise CtsdkError(f"{name} scales or mirrors the part. It may only turn and shift it.")
     pose[:3, :3] = left @ right  # a typed matrix is rounded, and no longer quite a rotation
     return pose
+
+
+def read_angles(path: PathLike) -> np.ndarray:
+    """In degrees: one on each line, or a column named angle."""
+    if suffix(path) == ".npy":
+        with reading(path, "an array of angles"):
+            return np.load(path, mmap_mode="r", allow_pickle=False).astype(float).ravel()
+    return read_numbers(path, ["angle"], "degrees")[:, 0]

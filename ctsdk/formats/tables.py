@@ -18,6 +18,7 @@ MAX_BYTES = 64 * 2**20
 SEPARATORS = "\t;,| "
 NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+([^{mark}\d]\d*)?") for mark in ".,"}
+SPELLINGS: dict[str | None, tuple[str, ...]] = {"degrees": ("deg", "degree", "°", "\ufffd")}
 
 Row = tuple[int, list[str]]  # the line number and the cells
 
@@ -91,15 +92,21 @@ def _split(text: str, separator: str) -> list[Row]:
     return [(line, cells) for line, cells in rows if any(cells)]
 
 
+def read_text(path: Path, what: str) -> str:
+    with reading(path, what):
+        if path.stat().st_size > MAX_BYTES:
+            raise CtsdkError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for {what}.")
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise CtsdkError(f"{path} is not UTF-8 text. Save it as UTF-8, which spreadsheets call 'CSV UTF-8'.")
+    return text
+
+
 def read_table(path: PathLike, names: Sequence[str]) -> Table:
     """The header is the row with most of `names`; what stands above it is a title."""
     path = Path(path)
     with reading(path, "a text table"):
-        if path.stat().st_size > MAX_BYTES:
-            raise CtsdkError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a table.")
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-        if "\0" in text:
-            raise CtsdkError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
+        text = read_text(path, "a text table")
         keys = {name.replace("_", ""): name for name in names}
 
         def named(cells: list[str]) -> int:
@@ -112,6 +119,8 @@ def read_table(path: PathLike, names: Sequence[str]) -> Table:
             return (headings if headings > 1 else 0), numbers, headings  # one name may be a word of a title
 
         rows = _split(text, max(SEPARATORS, key=fit))
+        if len(names) == 1 and any(len(cells) == named(cells) == 1 for _, cells in rows[:100]):
+            rows = _split(text, "\t")  # under a lone heading, commas can only mark decimals
     top = max(range(len(rows[:100])), key=lambda i: named(rows[i][1]), default=None)
     headings: list[tuple[str, str]] = []
     if top is not None and named(rows[top][1]):
@@ -130,10 +139,14 @@ def read_table(path: PathLike, names: Sequence[str]) -> Table:
 
 def read_numbers(path: PathLike, names: Sequence[str], unit: str | None = None) -> np.ndarray:
     """The columns `names`, found by a header or else taken in order. A heading may state only `unit`."""
-    table = read_table(path, names)
+    return numbers_in(read_table(path, names), names, unit)
+
+
+def numbers_in(table: Table, names: Sequence[str], unit: str | None = None) -> np.ndarray:
+    path = table.path
     if set(names) <= set(table.header):
         columns = [table.column(name) for name in names]
-        stated = {table.units[table.header.index(name)] for name in names} - {"", unit}
+        stated = {table.units[table.header.index(name)] for name in names} - {"", unit, *SPELLINGS.get(unit, ())}
         if unit and stated:
             raise CtsdkError(f"{path} gives values in '{min(stated)}'. Convert them to {unit}.")
     elif any(name in table.header and table.header.index(name) != i for i, name in enumerate(names)):

@@ -13,6 +13,10 @@ from ctsdk.memory import available_memory, require_memory
 
 Triple = tuple[float, float, float]
 
+MM_PER_UNIT = {"nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3, "in": 25.4}
+MM_PER_UNIT |= {"nanometer": 1e-6, "micron": 1e-3, "micrometer": 1e-3, "millimeter": 1.0, "centimeter": 10.0}
+MM_PER_UNIT |= {"meter": 1e3, "inch": 25.4}
+
 
 def triple(value: ArrayLike, name: str) -> Triple:
     """Three finite numbers."""

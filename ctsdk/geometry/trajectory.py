@@ -40,6 +40,31 @@ class Trajectory:
         return views
 
     @classmethod
+    def from_matrices(
+        cls, matrices: ArrayLike, detector_shape: tuple[int, int], pixel_size: float | None = None
+    ) -> "Trajectory":
+        """From (n, 3, 4) matrices that take (x, y, z, 1) in mm to w (column, row, 1), in any scale and sign.
+
+        A matrix fixes the rays but not how far along them the detector stands. It is put where its columns are
+        `pixel_size` apart; else where w is 1, if that is behind the part; else at a magnification of 2.
+        """
+        matrices = np.array(matrices, dtype=float, ndmin=3)
+        if matrices.shape[1:] != (3, 4) or not len(matrices) or not np.isfinite(matrices).all():
+            raise CtsdkError(f"Matrices must be finite, in the shape (n, 3, 4). These have {matrices.shape}.")
+        for view in np.flatnonzero(np.linalg.cond(matrices[:, :, :3]) > 1e12)[:1]:
+            raise CtsdkError(f"Matrix {view} (counted from 0) has no source. Parallel beams are not supported.")
+        rays = np.linalg.inv(matrices[:, :, :3])  # from (column, row, 1)
+        source = -(rays @ matrices[:, :, 3:])[..., 0]
+        middle = rays @ [(detector_shape[1] - 1) / 2, (detector_shape[0] - 1) / 2, 1]
+        depth = matrices[:, 2] @ [*_meeting_point(source, middle), 1]
+        if pixel_size:
+            scale = np.sign(depth) * pixel_size / np.linalg.norm(rays[:, :, 0], axis=1)
+        else:
+            scale = np.ones(len(depth)) if ((depth > 1e-3) & (depth < 0.99)).all() else 2 * depth
+        middle, u, v = (scale[:, None] * vector for vector in (middle, rays[:, :, 0], rays[:, :, 1]))
+        return cls.from_vectors(np.hstack([source, source + middle, u, v]), detector_shape)
+
+    @classmethod
     def facing(
         cls,
         directions: ArrayLike,
@@ -92,6 +117,17 @@ class Trajectory:
         first = self.detector - (rows - 1) / 2 * self.v - (cols - 1) / 2 * self.u
         return np.stack([self.v, self.u, first - self.source], axis=2)
 
+    @property
+    def matrices(self) -> np.ndarray:
+        """(views, 3, 4) matrices that take (x, y, z, 1) to w (column, row, 1), where w is the depth."""
+        inverse = np.linalg.inv(self.frames[:, :, [1, 0, 2]])
+        return np.concatenate([inverse, -inverse @ self.source[:, :, None]], axis=2)
+
+    @property
+    def aim(self) -> np.ndarray:
+        """The point nearest to the rays through the detectors' centres."""
+        return _meeting_point(self.source, self.detector - self.source)
+
     def project(self, points: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Where points land, as (views, points, 2) rows and columns, and their (views, points) depths.
 
@@ -128,6 +164,21 @@ class Trajectory:
         rows, cols = self.detector_shape
         return Trajectory(self.vectors / np.repeat([1, factor], 6), (rows * factor, cols * factor))
 
+    def cropped(self, rows: slice, columns: slice) -> "Trajectory":
+        """The views of `projections[:, rows, columns]`."""
+        vectors, shape = self.vectors.copy(), []
+        for part, count, step in zip((rows, columns), self.detector_shape, (self.v, self.u), strict=True):
+            start, stop, _ = part.indices(count)
+            vectors[:, 3:6] += (start + stop - count) / 2 * step
+            shape.append(stop - start)
+        return Trajectory.from_vectors(vectors, (shape[0], shape[1]))
+
+    def binned(self, rows: int, columns: int) -> "Trajectory":
+        """Blocks of `rows` x `columns` pixels as one. The last rows and columns go if they do not fill a block."""
+        height, width = self.detector_shape[0] // rows, self.detector_shape[1] // columns
+        kept = self.cropped(slice(height * rows), slice(width * columns))
+        return Trajectory(kept.vectors * np.repeat([1, 1, columns, rows], 3), (height, width))
+
     def aimed_at(self, point: ArrayLike, width: float, pixels: int) -> "Trajectory":
         """The same sources, each with a square detector through `point`, across its ray and `width` mm wide."""
         outward = self.directions(point)
@@ -135,9 +186,9 @@ class Trajectory:
         steps = np.hstack([across, np.cross(outward, across)]) * width / pixels
         return Trajectory(np.hstack([self.source, np.broadcast_to(point, outward.shape), steps]), (pixels, pixels))
 
-    def field_of_view(self, voxel_size: float | None = None) -> Grid:
-        """A grid around the origin, over what the views see. Its voxels default to the pixels there."""
-        origin = np.zeros(3)
+    def field_of_view(self, voxel_size: float | None = None, center: ArrayLike = (0, 0, 0)) -> Grid:
+        """A grid around `center`, over what the views see. Its voxels default to the pixels there."""
+        origin = np.asarray(center, dtype=float)
         pixels, depth = self.project(origin)
         if not (depth > 0).all():
             raise CtsdkError("The origin lies behind a source. Give the grid: --center, --shape, --voxel-size.")
@@ -148,4 +199,12 @@ class Trajectory:
         # A short arc never shows its width along every axis, but each ray passes through the part.
         along = np.abs(self.directions(origin)).max(axis=0) * np.linalg.norm(halves, axis=1).max()
         half = np.maximum(half, along)
-        return Grid.around([-half, half], voxel_size or float(np.median(self.pixel_size_at(origin).min(axis=1))))
+        voxel_size = voxel_size or float(np.median(self.pixel_size_at(origin).min(axis=1)))
+        return Grid.around([origin - half, origin + half], voxel_size)
+
+
+def _meeting_point(points: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """The point nearest to some lines. Along what they leave open, as parallel ones do, it is nearest the origin."""
+    along = unit(directions)
+    across = np.eye(3) - along[:, :, None] * along[:, None, :]
+    return np.linalg.lstsq(across.sum(axis=0), np.einsum("nij,nj->i", across, points), rcond=1e-4)[0]

@@ -22,12 +22,17 @@ class Format(Plugin):
     extensions: ClassVar[tuple[str, ...]]  # in lower case, with the dot
     companions: ClassVar[tuple[str, ...]] = ()  # extensions of files that `write` puts beside its `path`
 
+    @classmethod
+    def recognizes(cls, path: Path) -> bool:
+        """Whether a folder is this format's, or a file whose extension other formats have too."""
+        return path.is_file()
+
     def read(self, path: Path) -> Any:
-        """The Volume, Scan, Plan or Part in a file. A scan's projections may be anything that slices like an array."""
+        """The Volume, Scan, Plan or Part in a file. To stream, give a `ctsdk.Stack` in place of its array."""
         raise CtsdkError(f"{path}: the format {self.name} cannot be read as a {self.holds}.")
 
     def write(self, path: Path, value: Any) -> None:
-        """Write a Volume, Scan, Plan or Part to `path`, which does not exist yet."""
+        """Write to `path`, which does not exist yet. A volume's or scan's values may still be on disk."""
         raise CtsdkError(f"The format {self.name} ({', '.join(self.extensions)}) can be read but not written.")
 
     def read_geometry(
@@ -41,7 +46,7 @@ class Format(Plugin):
         from ctsdk.data.acquisition import Acquisition
 
         plan = self.read(path)
-        return Acquisition(plan.views, plan.scanner, plan.part_pose)
+        return Acquisition(plan.views, plan.scanner, plan.part_pose, regions=plan.regions)
 
     @classmethod
     def does(cls, method: str) -> bool:

@@ -10,6 +10,7 @@ from ctsdk.data.scan import Scan
 from ctsdk.geometry.ball import balls
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
+from ctsdk.physics.materials import Material
 from ctsdk.physics.scanner import Scanner
 from ctsdk.progress import track
 from ctsdk.storage.store import Store, create_array, create_store, write_array
@@ -34,6 +35,8 @@ def write_scan(path: Path, scan: Scan) -> None:
         grid=scan.grid and scan.grid.describe(),
         regions=[list(ball) for ball in scan.regions],
         effective_energy=scan.effective_energy,
+        materials=[{"formula": material.formula, "density": material.density} for material in scan.materials],
+        metadata=scan.metadata,
     )
     write_array(group, "views", scan.views.vectors, ("view", "vector"))
     shape = scan.views.shape
@@ -52,4 +55,6 @@ def read_scan(store: Store) -> Scan:
         regions=balls(header["regions"], "region"),
         effective_energy=header["effective_energy"],
         made_by=header["made_by"],
+        materials=tuple(Material(**material) for material in header.get("materials", ())),
+        metadata=header.get("metadata", {}),
     )

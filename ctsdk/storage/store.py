@@ -8,9 +8,10 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from ctsdk.errors import CtsdkError, reading
+from ctsdk.errors import CtsdkError, address, is_url, reading
 from ctsdk.memory import require_memory
 from ctsdk.storage.outputs import PathLike
+from ctsdk.storage.urls import UNCACHED, count_files, file_system
 
 FORMAT_VERSION = 1
 
@@ -46,12 +47,12 @@ class StoredArray:
     """An array that stays on disk until it is indexed."""
 
     def __init__(self, path: PathLike, group: zarr.Group, name: str, complete: bool = True) -> None:
-        self._path = Path(path)
+        self._path = address(path)
         with reading(self._path, "a whole store"):
             array = group[name]
             if not isinstance(array, zarr.Array):
                 raise TypeError(f"'{name}' is no array")
-            if complete and (lost := array.nchunks - array.nchunks_initialized):
+            if complete and (lost := array.nchunks - count_files(path, f"{name}/c")) > 0:
                 raise OSError(f"{lost} of the {array.nchunks} chunks of '{name}' are missing")
         self._array = array
         self.shape: tuple[int, ...] = array.shape
@@ -70,13 +71,28 @@ class StoredArray:
         return np.asarray(self[...], dtype=dtype)
 
 
+def annotate(path: PathLike, **description: Any) -> None:
+    """Add to a draft's header what was not known when it was created."""
+    attributes: Any = zarr.open_group(Path(path), mode="r+").attrs
+    attributes["ctsdk"] = attributes["ctsdk"] | description
+
+
+def _open_url(url: str) -> zarr.Group:
+    file_system(url)  # says what to install
+    try:
+        return zarr.open_group(url, mode="r", storage_options=UNCACHED)
+    except Exception as error:
+        cause = "holds no store" if isinstance(error, FileNotFoundError) else f"cannot be read ({error})"
+        raise CtsdkError(f"{url} {cause}. Check the URL and your credentials.") from error
+
+
 class Store:
     """An open store. `header` is what `create_store` recorded, and is empty for another program's store."""
 
     def __init__(self, path: PathLike, kind: str | None = None) -> None:
-        self.path = Path(path)
-        with reading(self.path, "a Zarr store"):
-            self.group = zarr.open_group(self.path, mode="r")
+        self.path = path = address(path)
+        with reading(path, "a Zarr store"):
+            self.group = _open_url(path) if is_url(path) else zarr.open_group(Path(path), mode="r")
             attributes: dict[str, Any] = self.group.attrs.asdict()
             self.header: dict[str, Any] = attributes.get("ctsdk", {})
             if not self.header and "ome" not in attributes:

@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 import zarr
 
+from ctsdk.data.stack import SLAB, slabs
 from ctsdk.data.volume import Volume
 from ctsdk.errors import CtsdkError
-from ctsdk.geometry.grid import Grid
-from ctsdk.storage.store import Store, create_store, write_array
+from ctsdk.geometry.grid import MM_PER_UNIT, Grid
+from ctsdk.storage.store import Store, create_array, create_store
 
-CHUNKS = (128, 128, 128)
-MM_PER_UNIT = {"nanometer": 1e-6, "micrometer": 1e-3, "millimeter": 1.0, "centimeter": 10.0, "meter": 1e3}
+CHUNKS = (SLAB, 128, 128)
 
 
 def write_image(group: zarr.Group, data: np.ndarray, grid: Grid) -> None:
     """Make `group` an image that OME-Zarr viewers open."""
-    write_array(group, "0", data, ("z", "y", "x"), CHUNKS)
+    array = create_array(group, "0", data.shape, data.dtype, CHUNKS, ("z", "y", "x"))
+    for start, slab in slabs(data):
+        array[start : start + len(slab)] = slab
     placement = [
         {"type": "scale", "scale": list(grid.voxel_size)},
         {"type": "translation", "translation": grid.origin[::-1].tolist()},
@@ -37,12 +39,13 @@ def write_volume(path: Path, volume: Volume) -> None:
 def read_volume(store: Store) -> Volume:
     if store.header:
         description = {key: store.header[key] for key in ("unit", "placed", "notice", "metadata", "made_by")}
-        return Volume(store.read("0"), Grid(**store.header["grid"]), **description)
+        values: Any = store.lazy("0")
+        return Volume(values, Grid(**store.header["grid"]), **description)
     attributes: dict[str, Any] = store.group.attrs.asdict()
     image = attributes["ome"]["multiscales"][0]
     level, axes = image["datasets"][0], image["axes"]
-    data = store.read(level["path"])
-    if [axis["name"].lower() for axis in axes[-3:]] != list("zyx") or data.size != np.prod(data.shape[-3:]):
+    data: Any = store.lazy(level["path"])
+    if [axis["name"].lower() for axis in axes[-3:]] != list("zyx") or any(size != 1 for size in data.shape[:-3]):
         raise CtsdkError(f"{store.path} must hold one volume with the axes z, y, x.")
     scale, origin = np.ones(3), np.zeros(3)
     for step in level["coordinateTransformations"] + image.get("coordinateTransformations", []):
@@ -50,4 +53,5 @@ def read_volume(store: Store) -> Volume:
         scale, origin = scale * factor, origin * factor + step.get("translation", [0] * 3)[-3:]
     mm = np.array([MM_PER_UNIT[axis.get("unit", "millimeter")] for axis in axes[-3:]])
     grid = Grid.from_origin(data.shape[-3:], scale * mm, (origin * mm)[::-1])
-    return Volume(data.reshape(grid.shape), grid, None, placed=all("unit" in axis for axis in axes[-3:]))
+    data = data if len(data.shape) == 3 else np.reshape(data, grid.shape)
+    return Volume(data, grid, None, placed=all("unit" in axis for axis in axes[-3:]))

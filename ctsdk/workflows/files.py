@@ -1,18 +1,22 @@
 """Looking into files and converting them: `info` and `export`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ctsdk.data.part import Part
-from ctsdk.data.scan import Scan
+from ctsdk.data.plan import Plan
 from ctsdk.data.volume import Volume
-from ctsdk.errors import reading
-from ctsdk.formats.files import FORMATS, load, save
+from ctsdk.errors import CtsdkError, address, reading
+from ctsdk.formats.files import KINDS, check_format, check_options, extensions, kind_of, load, save
 from ctsdk.geometry.grid import Grid
-from ctsdk.storage.outputs import MODEL_DESCRIPTION, PathLike, check_output, suffix
+from ctsdk.physics.scanner import Scanner
+from ctsdk.registry import Settings
+from ctsdk.storage.outputs import MODEL_DESCRIPTION, PathLike, check_output, is_path, suffix
+
+STACKS = (".npy", ".tif", ".tiff")  # in which a scan is its line integrals
 
 
 def info(path: PathLike) -> dict[str, Any]:
@@ -25,22 +29,56 @@ def info(path: PathLike) -> dict[str, Any]:
         from ctsdk.storage.store import Store
 
         store = Store(path)
-        if store.kind not in FORMATS:
+        if store.kind not in KINDS:
             return store.header
         stored = {"format_version": store.header.get("format_version")}
-    value = load(path)
+    value = load(path, lazy=True)
     return {**value.summary(), **stored, "made_by": value.made_by}
 
 
-def export(source: Any, output: PathLike, *, force: bool = False) -> Path:
-    """Write a part, plan, scan or volume in the format of `output`.
+def export(
+    source: Any,
+    output: PathLike,
+    *,
+    scanner: Scanner | PathLike | None = None,
+    voxel_size: float | None = None,
+    options: Settings = None,
+    force: bool = False,
+) -> Path:
+    """Write a part, plan, scan or volume in the format of `output`. Scans and volumes stream.
 
-    In a volume's format, a part is its attenuation at 100 keV with its pores, and a scan its line integrals.
+    In a volume's format, a part is its attenuation at 100 keV with its pores. A scan is its line integrals in .npy
+    and .tif, and its views in a plan's format. `scanner` and `voxel_size` supply what a source's file does not say.
     """
-    check_output(output, force, [source])
-    value = load(source) if isinstance(source, str) or hasattr(source, "__fspath__") else source
-    if isinstance(value, Part) and suffix(output) in FORMATS["volume"].keys() - FORMATS["part"].keys():
+    check_output(output, force, [source, scanner], extensions())
+    kinds = [kind for kind in KINDS if Path(output).name.lower().endswith(tuple(extensions(kind)))]
+    check_format(output, kinds[0], force, [source])
+    check_options(options, [source], output)
+
+    if scanner is not None:
+        value: Any = _with_scanner(source, Scanner.load(scanner), options)
+    else:
+        wanted = "plan" if kinds == ["plan"] and is_path(source) and suffix(source) == ".npy" else None
+        value = load(source, wanted, lazy=True, options=options) if is_path(source) else source
+    if voxel_size is not None:
+        if kind_of(value) != "volume" or value.placed:
+            raise CtsdkError("--voxel-size is for a volume whose file gives none. Leave it out.")
+        value = replace(value, grid=Grid(value.grid.shape, voxel_size), placed=True)
+
+    if kind_of(value) == "part" and "part" not in kinds and "volume" in kinds:
         value = value.attenuation()
-    elif isinstance(value, Scan) and suffix(output) in (".npy", ".tif", ".tiff"):
-        value = Volume(np.asarray(value.projections), Grid(value.views.shape), None, placed=False)
-    return save(value, output, force)
+    elif kind_of(value) == "scan" and suffix(output) in STACKS:
+        value = Volume(value.projections, Grid(value.views.shape), None, placed=False)
+    elif kind_of(value) == "scan" and "scan" not in kinds and "plan" in kinds:
+        value = Plan(value.views, np.arange(len(value)), value.scanner, value.part_pose)
+    return save(value, output, force, options=options)
+
+
+def _with_scanner(source: Any, scanner: Scanner, options: Settings) -> Plan:
+    from ctsdk.workflows.geometries import pixel_pitch, read_geometry
+
+    if not is_path(source) or suffix(source) == ".zarr":
+        name = address(source) if is_path(source) else "an object"
+        raise CtsdkError(f"--scanner is for a plan in another program's format, not for {name}. Leave it out.")
+    told = read_geometry(source, scanner.detector_shape, pixel_pitch(None, scanner), options)
+    return replace(told, scanner=scanner.tabulated()).plan()

@@ -8,7 +8,7 @@ from typing import Any
 from ctsdk.chest.framing import RadiographLike, frame
 from ctsdk.chest.result import GeneratedChest, generated_chest, spread_path
 from ctsdk.errors import CtsdkError, warn
-from ctsdk.formats.files import save
+from ctsdk.formats.files import extensions, save
 from ctsdk.interfaces.generator import Generator
 from ctsdk.registry import Settings, check_settings, create_plugin
 from ctsdk.storage.outputs import PathLike, check_outputs, write_together
@@ -17,8 +17,6 @@ from ctsdk.training.folder import describe, fingerprint
 
 DEFAULT_GENERATOR = "gpt"
 MOST_SAMPLES = 32
-# A bare .npy could not say that it is synthetic.
-VOLUME_FORMATS = (".zarr", ".nii.gz", ".nii", ".tif", ".tiff")
 
 
 def load_generator(name: str | None, model: PathLike | None, options: Settings, device: str | None) -> Generator:
@@ -70,7 +68,8 @@ def generate(
     """
     check_samples(samples)
     spread = spread_path(output) if output and samples > 1 else None
-    wanted = [(output, VOLUME_FORMATS), (spread, VOLUME_FORMATS), (report, (".html", ".htm"))]
+    formats = [end for end in extensions("volume") if end != ".npy"]  # which could not say that it is synthetic
+    wanted = [(output, formats), (spread, formats), (report, (".html", ".htm"))]
     check_outputs(wanted, force, [pa, lateral, model])
     inputs = frame(pa, lateral, pixel_size)
     result = start_generating(generator, model, options, device, samples, seed)(inputs)

@@ -8,7 +8,7 @@ from ctsdk.chest.framing import frame
 from ctsdk.chest.measurements import ABSOLUTE, RELATIVE
 from ctsdk.chest.result import NOTICE, GeneratedChest, spread_path
 from ctsdk.errors import CtsdkError, warn
-from ctsdk.formats.files import save
+from ctsdk.formats.files import extensions, save
 from ctsdk.formats.tables import Table, read_table, write_table
 from ctsdk.progress import track
 from ctsdk.registry import Settings
@@ -97,7 +97,7 @@ def generate_cases(
     """
     check_samples(samples)
     output = Path(output or default_output(table, "ct").with_suffix(""))
-    if suffix(output) in (".zarr", ".nii", ".nii.gz", ".tif", ".tiff", ".npy", ".xlsx", ".tsv"):
+    if suffix(output) in (*extensions("volume"), ".xlsx", ".tsv"):
         raise CtsdkError(f"{output}: the output for a table of cases is a folder, or a .csv file.")
     cases, alone = _read_cases(Path(table), pixel_size), suffix(output) == ".csv"
     check_output(output, force, [table, model, *(file for case in cases for file in case.files.values())])

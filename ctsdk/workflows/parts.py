@@ -9,11 +9,11 @@ from typing import Any
 from ctsdk.data.part import Part
 from ctsdk.data.volume import Volume
 from ctsdk.errors import CtsdkError
-from ctsdk.formats.files import FORMATS, check_format, load, saved
+from ctsdk.formats.files import check_format, extensions, find_format, load, saved
 from ctsdk.geometry.ball import balls
 from ctsdk.parts.assembly import from_meshes, from_volume
 from ctsdk.physics.materials import Material
-from ctsdk.storage.outputs import PathLike, suffix
+from ctsdk.storage.outputs import PathLike, is_path, suffix
 from ctsdk.storage.provenance import provenance
 
 MESHES = (".stl", ".obj", ".ply", ".3mf", ".step", ".stp")
@@ -53,20 +53,24 @@ def import_part(
     regions, defects = balls(roi, "--roi"), balls(defect, "--defect")
     materials = [Material.parse(item) for item in listed(material)]
     if not materials:
-        raise CtsdkError("Say what the part is made of with --material, such as Al or steel.")
+        raise CtsdkError(
+            "Say what the part is made of with --material, such as Al or steel. Projections need --geometry."
+        )
     if not sources or len(materials) not in (1, len(sources)):
         raise CtsdkError(f"Give --material once, or once for each of the {len(sources)} files.")
     paths = [Path(item) for item in sources if not isinstance(item, Volume)]
     if len(paths) == len(sources) and all(suffix(path) in MESHES for path in paths):
         part = from_meshes(paths, materials * (len(paths) // len(materials)), units, voxel_size)
-    elif len(sources) == 1 and (not paths or suffix(paths[0]) in FORMATS["volume"]):
+    elif len(sources) == 1 and (
+        not paths or suffix(paths[0]) == ".zarr" or paths[0].is_dir() or find_format(paths[0], "volume")
+    ):
         if units is not None:
             raise CtsdkError("--units is for meshes. For a volume without a voxel size, give --voxel-size in mm.")
         part = from_volume(load(paths[0], "volume") if paths else sources[0], materials[0], voxel_size)
     else:
         raise CtsdkError(
             f"{', '.join(map(str, paths))}: a part is made from meshes ({', '.join(MESHES)}) "
-            f"or from one volume ({', '.join(FORMATS['volume'])})."
+            f"or from one volume ({', '.join(extensions('volume', writing=False))})."
         )
     for flag, group in (("--roi", regions), ("--defect", defects)):
         for ball in group:
@@ -78,7 +82,7 @@ def import_part(
 def as_part(source: Source | Part, material: Materials, units: str | None, voxel_size: float | None) -> Part:
     """What `--object` names: a part, or what `import_part` makes one of."""
     first, *others = listed(source) or [None]
-    if not others and isinstance(first, str | os.PathLike) and suffix(first) == ".zarr":
+    if not others and is_path(first) and (suffix(first) == ".zarr" or find_format(first, "part")):
         first = load(first)
     if isinstance(first, Part) and not others:
         if listed(material) or units or voxel_size is not None:

@@ -1,0 +1,50 @@
+"""Images that stay in their files until they are indexed, so that scans and volumes can stream."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from ctsdk.memory import require_memory
+from ctsdk.progress import track
+
+SLAB = 128  # slices; as deep as a stored volume's chunks
+THREADS = min(os.cpu_count() or 1, 8)
+
+
+class Stack:
+    """Slices like an array of `shape`. `read(i)` gives image i, and is called from several threads at once."""
+
+    def __init__(self, shape: tuple[int, ...], read: Callable[[int], np.ndarray], dtype: Any = np.float32) -> None:
+        self.shape, self.read, self.dtype = tuple(shape), read, np.dtype(dtype)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        first, *rest = index if isinstance(index, tuple) else (index,)
+        picked = np.arange(len(self))[first]
+        if picked.ndim == 0:
+            return np.asarray(self.read(int(picked)), self.dtype)[*rest]
+        shape = (len(picked), *self.shape[1:])
+        size = math.prod(shape) * self.dtype.itemsize
+        require_memory(size, f"Reading {' x '.join(map(str, shape))} values", "Give a .zarr output, which streams.")
+        out = np.empty(shape, self.dtype)
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(lambda place: out.__setitem__(place, self.read(int(picked[place]))), range(len(out))))
+        return out[:, *rest]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype=dtype)
+
+
+def slabs(data: Any, description: str = "Writing") -> Iterator[tuple[int, np.ndarray]]:
+    """The first index and the values of each run of slices, of anything that slices like an array."""
+    if not isinstance(data, np.ndarray):
+        size = 12.0 * min(SLAB, data.shape[0]) * math.prod(data.shape[1:])
+        require_memory(size, f"Copying {' x '.join(map(str, data.shape))} values", "Check the size that it declares.")
+    for start in track(range(0, data.shape[0], SLAB), description):
+        yield start, np.asarray(data[start : start + SLAB])
