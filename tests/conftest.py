@@ -38,7 +38,7 @@ def scanner():
 
 @pytest.fixture(scope="session")
 def plan(gear, scanner):
-    return ctsdk.select(gear, 40, scanner=scanner, candidates=300, defect_size=6)
+    return ctsdk.select(gear, 40, scanner=scanner, candidates=300, defect_size=6, selector="pulp", predict=False)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+import ctsdk
+
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Its extension picks the format.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing output.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
@@ -25,6 +27,9 @@ VoxelSize = Annotated[float | None, typer.Option(metavar="MM", help="The side of
 Defect = Annotated[list[str] | None, typer.Option(metavar="X,Y,Z,RADIUS", help="A pore, in mm; repeatable.")]
 PartPose = Annotated[Path | None, typer.Option(help="A 4 x 4 matrix from CAD to rig coordinates.")]
 Projector = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the fastest that works.")]
+DefectSize = Annotated[float, typer.Option(metavar="MM", help="The diameter of the pore to show.")]
+Fixture = Annotated[Path | None, typer.Option(help="A part or mesh that holds the part, in the rig's frame.")]
+FixtureMaterial = Annotated[str | None, typer.Option(help="The material of a fixture's mesh.")]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="PLUGIN.KEY=VALUE", help="An option for a plugin; repeatable.")
 ]
@@ -43,6 +48,8 @@ def settings(pairs: list[str] | None) -> dict[str, str]:
 
 def show(result: Mapping[str, Any], as_json: bool, hide: tuple[str, ...] = ()) -> None:
     """Print a command's result. `hide` names keys that are too long for a terminal."""
+    # A Path folds s3:// to s3:/.
+    result = {key: ctsdk.address(value) if isinstance(value, Path) else value for key, value in result.items()}
     if as_json:
         # The round trip turns infinities, which JSON lacks, into null.
         print(json.dumps(json.loads(json.dumps(result, default=str), parse_constant=lambda _: None)))

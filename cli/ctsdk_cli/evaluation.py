@@ -12,7 +12,18 @@ app = typer.Typer()
 evaluate = typer.Typer(help="Score plugins beside the baselines.", no_args_is_help=True)
 app.add_typer(evaluate, name="evaluate", rich_help_panel="Training and evaluation")
 
-SCORE_COLUMNS = {
+Scores = Annotated[Path | None, typer.Option("--output", "-o", help="The CSV with a row per case.")]
+
+SELECTOR_COLUMNS = {
+    "rmse": ("RMSE\n1/mm", "{:.5f}"),
+    "to_plain": ("To the\nbetter plain", "{:.3f}"),
+    "worst_to_plain": ("Worst\ncase", "{:.3f}"),
+    "rmse_to_part": ("RMSE to\nthe part", "{:.5f}"),
+    "ssim": ("SSIM", "{:.3f}"),
+    "seconds": ("Seconds", "{:.1f}"),
+}
+GENERATOR_COLUMNS = {
+    "views": ("Views", "{}"),
     "psnr": ("PSNR\ndB", "{:.2f}"),
     "mean_error": ("Error\nHU", "{:.0f}"),
     "lung_dice": ("Lung\nDice", "{:.3f}"),
@@ -29,7 +40,7 @@ def evaluate_generator(
     plugin: Annotated[list[str] | None, typer.Option(help="A generator; repeatable. Default: gpt.")] = None,
     model: Annotated[list[Path] | None, typer.Option(help="A folder from `train`; repeatable.")] = None,
     split: Annotated[str | None, typer.Option(help="train, validation, test or all. Default: test.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="The CSV with a row per case.")] = None,
+    output: Scores = None,
     set_: common.Set = None,
     seed: common.Seed = 0,
     device: common.Device = None,
@@ -50,19 +61,54 @@ def evaluate_generator(
         device=device,
         force=force,
     )
-    if not as_json:
-        _print_scores(result["means"])
-    common.show({"output": output, **result}, as_json, hide=("means", "rows", "left_out"))
+    _show(output, result, GENERATOR_COLUMNS, as_json)
 
 
-def _print_scores(means: list[dict[str, Any]]) -> None:
+@evaluate.command("selector")
+def evaluate_selector(
+    parts: Annotated[list[Path], typer.Argument(help="Stored parts, or meshes with --material.")],
+    plugin: Annotated[list[str] | None, typer.Option(help="A selector; repeatable. Default: auto.")] = None,
+    model: Annotated[list[Path] | None, typer.Option(help="A folder from `train`; repeatable.")] = None,
+    k: Annotated[list[int] | None, typer.Option("-k", help="How many views; repeatable. Default: 100.")] = None,
+    seeds: Annotated[int, typer.Option(help="Scans of each plan, with other noise.")] = 3,
+    misplace: Annotated[bool, typer.Option(help="Scan the part 0.5 mm and 1 degree off.")] = True,
+    roi: common.Roi = None,
+    scanner: common.Scanner = None,
+    candidates: common.Candidates = None,
+    defect_size: common.DefectSize = 2.0,
+    part_pose: common.PartPose = None,
+    fixture: common.Fixture = None,
+    fixture_material: common.FixtureMaterial = None,
+    material: common.Material = None,
+    units: common.Units = None,
+    voxel_size: common.VoxelSize = None,
+    output: Scores = None,
+    set_: common.Set = None,
+    seed: common.Seed = 0,
+    projector: common.Projector = None,
+    device: common.Device = None,
+    force: common.Force = False,
+    as_json: common.Json = False,
+) -> None:
+    """Score selectors beside `uniform` and the best of three circles, on scans that they never saw."""
+    output = output or ctsdk.default_output(parts[0], "scores").with_suffix(".csv")
+    result = ctsdk.evaluate(
+        "selector", parts, plugin or (), models=model or (), k=k or 100, seeds=seeds, misplace=misplace, roi=roi,
+        scanner=scanner, candidates=candidates, defect_size=defect_size, part_pose=part_pose, fixture=fixture,
+        fixture_material=fixture_material, material=material, units=units, voxel_size=voxel_size, output=output,
+        options=common.settings(set_), seed=seed, projector=projector, device=device, force=force,
+    )  # fmt: skip
+    _show(output, result, SELECTOR_COLUMNS, as_json)
+
+
+def _show(output: Path, result: dict[str, Any], columns: dict[str, tuple[str, str]], as_json: bool) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    titles = ["Views", *(title for title, _ in SCORE_COLUMNS.values())]
-    table = Table("Method", *(Column(title, justify="right") for title in titles), box=None, pad_edge=False)
-    for row in means:
-        table.add_row(
-            row["method"], str(row["views"]), *(form.format(row[k]) for k, (_, form) in SCORE_COLUMNS.items())
-        )
-    Console(markup=False).print(table)
+    if not as_json:
+        titles = (Column(title, justify="right") for title, _ in columns.values())
+        table = Table("Method", *titles, box=None, pad_edge=False)
+        for row in result["means"]:
+            table.add_row(row["method"], *(form.format(row[key]) for key, (_, form) in columns.items()))
+        Console(markup=False).print(table)
+    common.show({"output": output, **result}, as_json, hide=("means", "rows", "left_out"))

@@ -37,6 +37,10 @@ def main() -> None:
             app()
     except (ctsdk.CtsdkError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # torch's, which is not imported here
+            raise
+        sys.exit("Error: the GPU is out of memory. Close other programs, make the job smaller, or use --device cpu.")
     except MemoryError:
         sys.exit("Error: out of memory. Close other programs, or use a larger --voxel-size.")
     finally:

@@ -9,7 +9,10 @@ import typer
 import ctsdk
 from ctsdk_cli.common import (
     Candidates,
+    DefectSize,
     Device,
+    Fixture,
+    FixtureMaterial,
     Force,
     Json,
     Material,
@@ -36,12 +39,24 @@ def select(
     part: Object,
     k: Annotated[int, typer.Option("-k", help="How many views to choose.")],
     roi: Roi = None,
-    selector: Annotated[str | None, typer.Option(metavar="NAME", help="Default: that of --model, else pulp.")] = None,
+    selector: Annotated[str | None, typer.Option(metavar="NAME", help="Default: that of --model, else auto.")] = None,
     model: Annotated[Path | None, typer.Option(metavar="DIR", help="A model from `ctsdk train selector`.")] = None,
     scanner: Scanner = None,
     candidates: Candidates = None,
-    defect_size: Annotated[float, typer.Option(metavar="MM", help="The diameter of the pore to show.")] = 2.0,
+    defect_size: DefectSize = 2.0,
     part_pose: PartPose = None,
+    elevation: Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="Of the source, in degrees.")] = None,
+    azimuth: Annotated[str | None, typer.Option(metavar="FROM,TO", help="Of the source, in degrees.")] = None,
+    blocked: Annotated[
+        list[str] | None,
+        typer.Option(metavar="AZIMUTH,ELEVATION,ANGLE", help="A cone to keep out of, in degrees; repeatable."),
+    ] = None,
+    clearance: Annotated[
+        float | None, typer.Option(metavar="MM", help="From the part to the source and the detector.")
+    ] = None,
+    fixture: Fixture = None,
+    fixture_material: FixtureMaterial = None,
+    predict: Annotated[bool, typer.Option(help="Predict the error, beside that of the plain scans.")] = True,
     material: Material = None,
     units: Units = None,
     voxel_size: VoxelSize = None,
@@ -63,7 +78,8 @@ def select(
         part, k, roi=roi, selector=selector, model=model, scanner=scanner, candidates=candidates,
         defect_size=defect_size, part_pose=part_pose, material=material, units=units, voxel_size=voxel_size,
         projector=projector, device=device, options=settings(options), seed=seed, output=output, report=report,
-        force=force,
+        force=force, elevation=elevation, azimuth=azimuth, blocked=blocked, clearance=clearance, fixture=fixture,
+        fixture_material=fixture_material, predict=predict,
     )  # fmt: skip
     seconds = round(time.perf_counter() - started, 2)
     show({"output": output, "report": report, **plan.summary(), "seconds": seconds}, as_json, ("indices", "scanner"))

@@ -66,6 +66,15 @@ class Part:
             raise CtsdkError(f"{flag} {ball} lies outside the part's material. The part spans {spans} mm.")
         return amounts * np.prod(self.grid.voxel_size)
 
+    def coarsened(self, voxel_size: float) -> "Part":
+        """On voxels of at least this size. Each material keeps its volume."""
+        if voxel_size <= min(self.grid.voxel_size):
+            return self
+        sizes = np.maximum(self.grid.voxel_size, voxel_size)
+        grid = Grid(np.ceil(self.grid.extent[::-1] / sizes - 1e-6), sizes, self.grid.center)
+        fractions = np.stack([Volume(fraction, self.grid).resampled(grid).data for fraction in self.fractions])
+        return replace(self, fractions=fractions, grid=grid)
+
     def sound(self) -> "Part":
         return replace(self, defects=()) if self.defects else self
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """`indices` are k different candidates, in scanning order. `scores` may rate every candidate.
+    """`indices` are k different candidates, in any order. `scores` may rate every candidate.
 
     `diagnostics` is any JSON. `directions`, (k, 3), may say where the chosen sources should ideally be;
     if the task is `movable`, they are moved there.
@@ -40,12 +40,17 @@ class Selector(Plugin, ABC):
     def select(self, task: "Task", k: int, seed: int) -> Selection:
         """Choose `k` of `task.candidates`. The same task and seed must give the same choice."""
 
+    def sketch(self, task: "Task", k: int, seed: int) -> Selection:
+        """The choice at another `k`, for a report's curve. It may be a quicker and rougher one."""
+        return self.checked(task, k, seed)
+
     def checked(self, task: "Task", k: int, seed: int = 0) -> Selection:
         """`select`, after refusing an impossible `k` and before refusing a faulty result."""
+        task.check_count(k)
         count = len(task.candidates)
-        if not 1 <= k <= count or k % 1:
-            raise CtsdkError(f"-k must be a whole number from 1 to {count}, the number of candidates, not {k}.")
         selection = self.select(task, int(k), seed)
+        if not isinstance(selection, Selection):
+            raise self.fault(f"a {type(selection).__name__}, not a ctsdk.Selection")
         indices, fault = np.asarray(selection.indices), None
         if indices.shape != (k,) or indices.dtype.kind not in "iu":
             fault = f"indices of shape {indices.shape} and type {indices.dtype}, not {k} whole numbers"
@@ -56,5 +61,5 @@ class Selector(Plugin, ABC):
             if values is not None and (np.shape(values) != shape or not np.isfinite(values).all()):
                 fault = f"{name} that are not finite, or not of shape {shape}"
         if fault:
-            raise CtsdkError(f"The selector '{self.name}' is faulty: it gave {fault}.")
+            raise self.fault(fault)
         return selection

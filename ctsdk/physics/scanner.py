@@ -17,6 +17,9 @@ from ctsdk.storage.outputs import PathLike
 PRESETS: dict[str, dict[str, Any]] = {"default": {}, "paper": {"pixel_size": 0.4}}
 
 Length = Annotated[float, Field(gt=0, le=1e6)]
+Elevation = Annotated[float, Field(ge=-90, le=90)]
+Azimuth = Annotated[float, Field(ge=-360, le=360)]
+Cone = tuple[Azimuth, Elevation, Annotated[float, Field(gt=0, le=180)]]  # its axis, and the angle from there to its rim
 Count = Annotated[int, Field(ge=1, le=16384)]
 
 
@@ -31,6 +34,10 @@ class Scanner(BaseModel):
     detector_shape: tuple[Count, Count] = (375, 375)  # rows, columns
     pixel_size: Length | None = None
     allow_overflow: bool = False  # whether the part may be larger than the detector shows
+    elevation: tuple[Elevation, Elevation] = (-90, 90)  # of the source, in degrees
+    azimuth: tuple[Azimuth, Azimuth] = (-180, 180)  # anticlockwise from the first to the second
+    blocked: tuple[Cone, ...] = Field(default=(), max_length=1000)  # for source and detector alike
+    clearance: Annotated[float, Field(ge=0, le=1e6)] | None = None  # from the part to the source and the detector
     photons: float = Field(default=50_000, ge=1, le=1e12)  # per pixel, in air
     electronic_noise: float = Field(default=3, ge=0)  # its standard deviation, in photons
     voltage: float | None = Field(default=225, ge=10, le=500)  # kV; this and the filters matter only without a spectrum
@@ -46,12 +53,20 @@ class Scanner(BaseModel):
         "photons",
         "electronic_noise",
         "voltage",
+        "clearance",
         mode="before",
     )
     @classmethod
     def _no_truth_values(cls, value: Any) -> Any:
         if isinstance(value, bool):
             raise ValueError("must be a number")
+        return value
+
+    @field_validator("elevation")
+    @classmethod
+    def _low_then_high(cls, value: tuple[float, float]) -> tuple[float, float]:
+        if value[0] > value[1]:
+            raise ValueError("give the lowest angle first")
         return value
 
     @model_validator(mode="after")
@@ -99,6 +114,14 @@ class Scanner(BaseModel):
             raise CtsdkError(f"{path}: {explain(error)}.") from None
         except CtsdkError as error:
             raise CtsdkError(f"{path}: {error}") from None
+
+    def changed(self, **values: Any) -> "Scanner":
+        """With those of `values` that are not None, checked as a file's are."""
+        given = {key: value for key, value in values.items() if value is not None}
+        try:
+            return Scanner(**self.model_dump(exclude_unset=True) | given) if given else self
+        except ValidationError as error:
+            raise CtsdkError(f"--{explain(error)}.") from None
 
     @property
     def beam_spectrum(self) -> Spectrum:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ctsdk.backend import Backend
 from ctsdk.data.part import Part
+from ctsdk.geometry.sphere import fibonacci_sphere
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.memory import require_memory
 from ctsdk.physics.scanner import Scanner
@@ -33,6 +34,7 @@ class Simulation:
         fixture: Fixture | None = None,
     ) -> None:
         self.shape, self._scanner, self._seed = views.shape, scanner, seed
+        self._part, self._backend, self._fixture = part, backend, fixture
         # A pixel that spans several voxels averages several rays, or a pore could slip between two.
         spanned = np.median(views.pixel_size_at(part.grid.center).max(axis=1)) / min(part.grid.voxel_size)
         self._split = int(np.clip(np.round(spanned), 1, MOST_RAYS_ACROSS))
@@ -65,11 +67,21 @@ class Simulation:
         out[:] = self._scanner.detect(transmission, random)
 
     def effective_energy(self) -> float:
-        """The keV at which the part attenuates as much as it does in these views, on average."""
-        paths = self._scene.paths(
-            np.arange(0, self.shape[0], -(-self.shape[0] // 8))[: max(1, int(BATCH_RAYS // self._rays))]
+        """The keV at which the part attenuates as much as in this beam, on average over all directions.
+
+        It does not depend on the views, so that all scans of a part reconstruct to the same values.
+        """
+        part, ball = self._part.sound(), self._part.enclosure
+        views = Trajectory.facing(
+            fibonacci_sphere(12)[:6],
+            source_distance=100 * ball.radius,
+            detector_distance=101 * ball.radius,
+            pixel_size=2 * ball.radius / 96,
+            detector_shape=(96, 96),
+            center=ball.center,
         )
-        paths = paths[:, :, ::3, ::3].reshape(len(paths), -1)
+        paths = Scene(part, views, self._backend, self._fixture).paths(slice(None))
+        paths = paths.reshape(len(paths), -1)
         return self._beam.effective_energy(
             paths.sum(axis=1, dtype=float), -np.log(self._beam.transmission(paths)).sum(dtype=float)
         )

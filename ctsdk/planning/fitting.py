@@ -22,10 +22,10 @@ def fitted(scanner: Scanner, part: Part, pose: np.ndarray) -> Scanner:
     reach = _reach(part, pose, isocenter)
     pitch = scanner.pixel_size or scanner.fitting_pixel_size(reach + max(part.grid.voxel_size))
     room = scanner.source_to_detector - scanner.source_to_isocenter
-    if reach > room and not scanner.allow_overflow:
+    if reach > room and not scanner.allow_overflow and scanner.clearance is None:
         raise CtsdkError(
             f"The part reaches {reach:.0f} mm from the isocentre, and so would hit the detector at {room:g} mm. "
-            "Check --units and --part-pose, or raise the scanner's source_to_detector."
+            "Check --units and --part-pose, raise the scanner's source_to_detector, or give --clearance."
         )
     return scanner.tabulated().model_copy(update={"isocenter": isocenter, "pixel_size": pitch})
 

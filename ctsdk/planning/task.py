@@ -1,7 +1,8 @@
 """What a selector chooses views for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,40 +13,63 @@ from ctsdk.errors import CtsdkError
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.sphere import unit
 from ctsdk.geometry.trajectory import Trajectory
+from ctsdk.interfaces.selector import Selection
 from ctsdk.physics.scanner import Scanner
 from ctsdk.physics.scene import Fixture, Scene
 from ctsdk.physics.simulation import Simulation
 from ctsdk.physics.spectrum import Beam
 from ctsdk.planning.detectability import detectability, penalty_strength
+from ctsdk.planning.reach import Reach
 from ctsdk.progress import track
 
+if TYPE_CHECKING:
+    from ctsdk.planning.rehearsal import Rehearsal
+
 BATCH = 96
+MOST_VOXELS, MOST_VOXEL_VIEWS = 1_500_000, 300_000_000  # of a rehearsal
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     """`subject` is a sound part, or a scan of all candidates. No `regions` means the whole part.
 
-    `poses` are the candidates in the rig's frame; all else is in the part's coordinates.
-    `backend(grid, views)` makes an operator. `movable` says whether the rig reaches the directions
-    between the candidates too, which it does unless the user listed them.
+    `offered` are poses in the rig's frame, and the `candidates` those of them that `reach` allows. All else is in
+    the part's coordinates. `backend(grid, views)` makes an operator. `movable` says whether the rig reaches the
+    directions between the candidates too, which it does unless the user listed them.
     """
 
     subject: Part | Scan
     regions: tuple[Ball, ...]
     defect_size: float
     scanner: Scanner | None
-    poses: Trajectory
+    offered: Trajectory
     part_pose: np.ndarray
     backend: Backend
     movable: bool = False
     fixture: Fixture | None = None
+    reach: Reach | None = None
+    _rehearsals: dict[int, "Rehearsal"] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def part(self) -> Part:
         if not isinstance(self.subject, Part):
             raise CtsdkError("This selector needs the part's model as --object. `ranking` and `uniform` take a scan.")
         return self.subject
+
+    @property
+    def rig(self) -> Scanner:
+        """The scanner, or the default one for a scan that has none."""
+        return self.scanner or Scanner()
+
+    @cached_property
+    def reachable(self) -> np.ndarray:
+        """For each candidate, its index among the offered poses."""
+        return np.flatnonzero(self.reach.allows(self.offered)) if self.reach else np.arange(len(self.offered))
+
+    @cached_property
+    def poses(self) -> Trajectory:
+        """The candidates in the rig's frame."""
+        return self.offered[self.reachable]
 
     @cached_property
     def candidates(self) -> Trajectory:
@@ -70,46 +94,83 @@ class Task:
         """(candidates, 3) unit vectors from each detector's centre to its source."""
         return unit(self.candidates.source - self.candidates.detector)
 
+    def check_count(self, k: int) -> None:
+        """Refuse a `k` that the candidates cannot give."""
+        count = len(self.offered)
+        if not 1 <= k <= count or k % 1:
+            raise CtsdkError(f"-k must be a whole number from 1 to {count}, the number of candidates, not {k}.")
+        if self.reach and k > len(self.reachable):
+            lost = {name: int(broken.sum()) for name, broken in self.reach.forbidden(self.offered).items()}
+            causes = ", ".join(f"{number} by {name}" for name, number in lost.items() if number)
+            raise CtsdkError(
+                f"Only {len(self.reachable)} of the {count} poses remain within the rig's limits, which is "
+                f"too few. Ruled out: {causes}. Loosen a limit, lower -k, or give more --candidates."
+            )
+
+    def facing(self, directions: np.ndarray) -> tuple[Trajectory, np.ndarray]:
+        """For a `movable` task: the views from any `directions`, and which of them may be used."""
+        poses = self.rig.views(directions @ self.part_pose[:3, :3].T)
+        views = poses.transformed(np.linalg.inv(self.part_pose))
+        shown = [ball.center for ball in self.targets] if self.rig.allow_overflow else self.part.outline
+        seen = np.concatenate([views[start : start + BATCH].sees(shown) for start in range(0, len(views), BATCH)])
+        return views, seen & self.reach.allows(poses) if self.reach else seen
+
+    def views(self, selection: Selection) -> Trajectory:
+        """The chosen candidates, each moved to the direction that the selector wants if the rig can go there."""
+        chosen = self.candidates[np.asarray(selection.indices)]
+        if selection.directions is None or not self.movable:
+            return chosen
+        moved, usable = self.facing(np.asarray(selection.directions))
+        return Trajectory(np.where(usable[:, None], moved.vectors, chosen.vectors), chosen.detector_shape)
+
     def projections(self, views: slice, seed: int | None = None) -> np.ndarray:
         """Line integrals of some candidates. A part's are simulated, with noise if there is a `seed`."""
         if isinstance(self.subject, Scan):
             return np.nan_to_num(self.subject.projections[views], posinf=0, neginf=0)
-        return Simulation(self.part, self.candidates, self._rig, self.backend, seed, self.fixture)[views]
+        return Simulation(self.part, self.candidates, self.rig, self.backend, seed, self.fixture)[views]
 
-    @property
-    def _rig(self) -> Scanner:
-        return self.scanner or Scanner()
+    def rehearsal(self, k: int) -> "Rehearsal":
+        """A quick simulation and reconstruction, to try out plans of about `k` views."""
+        from ctsdk.planning.rehearsal import Rehearsal
+
+        voxels = min(MOST_VOXELS, MOST_VOXEL_VIEWS // k)
+        if voxels not in self._rehearsals:
+            self._rehearsals[voxels] = Rehearsal(self, voxels)
+        return self._rehearsals[voxels]
 
     @cached_property
     def detectability(self) -> np.ndarray:
         """Each candidate's d² for a pore of `defect_size`, as the geometric mean over the regions."""
-        materials, logs = self.part.materials + (self.fixture.part.materials if self.fixture else ()), []
-        beam = Beam(self._rig.beam_spectrum, materials)
+        logs = []
         for region in self.targets:
-            weight, contrast = self._rays_through(region, beam)
+            weight, contrast = self.rays_through(region, self.candidates)
             pixel_size = np.sqrt(self.candidates.pixel_size_at(region.center).prod(axis=1))
             fluence = weight / pixel_size**2
             beta = penalty_strength(float(np.median(fluence)), self.defect_size)
             logs.append(np.log(detectability(fluence, contrast, pixel_size, self.defect_size, beta).clip(1e-300)))
         return np.exp(np.mean(logs, axis=0))
 
-    def _rays_through(self, region: Ball, beam: Beam) -> tuple[np.ndarray, np.ndarray]:
-        """Per candidate, the typical weight of a ray through the region, and the pore's contrast along it."""
+    def rays_through(self, region: Ball, views: Trajectory, part: Part | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Per view, the typical weight of a ray through the region, and a pore's contrast along it in 1/mm.
+
+        A coarser `part` may stand in for the task's, to save time.
+        """
         amounts, found = self.part.contents(region), []
         if region.radius > self.enclosure.radius + np.linalg.norm(region.center - self.enclosure.center):
             region = self.enclosure
         across = int(np.clip(region.radius / self.defect_size * 4, 8, 48))
         offsets = (np.arange(across) + 0.5) / across * 2 - 1
         chords = 2 * region.radius * np.sqrt((1 - offsets**2 - offsets[:, None] ** 2).clip(0))
-        windows = self.candidates.aimed_at(region.center, 2 * region.radius, across)
-        scene, own = Scene(self.part, windows, self.backend, self.fixture), len(amounts)
+        windows = views.aimed_at(region.center, 2 * region.radius, across)
+        scene, own = Scene(part or self.part, windows, self.backend, self.fixture), len(amounts)
+        beam = Beam(self.rig.beam_spectrum, scene.materials)
         mixture = np.pad(amounts / amounts.sum(), (0, len(scene.materials) - own))
         for start in track(range(0, len(windows), BATCH), "Rating the views"):
             paths = scene.paths(slice(start, start + BATCH))
             # A ray counts by the material that it can meet inside the region, since the pore may be anywhere there.
             share = np.minimum(chords, paths[:own].sum(axis=0)) + 1e-9
             share /= share.sum(axis=(1, 2), keepdims=True)
-            weights = self._rig.weights(self._rig.detect(beam.transmission(paths), None)).astype(float)
+            weights = self.rig.weights(self.rig.detect(beam.transmission(paths), None)).astype(float)
             values = weights.clip(1e-40), beam.contrast(paths, mixture)
             found.append([np.exp((share * np.log(value)).sum(axis=(1, 2))) for value in values])
         weight, contrast = np.concatenate(found, axis=1)

@@ -1,5 +1,6 @@
 """The report of a plan: where its views are, how well each shows the defect, and the regions."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,9 @@ from scipy.spatial import KDTree
 
 from ctsdk.data.part import Part
 from ctsdk.data.plan import Plan
+from ctsdk.data.volume import Volume
 from ctsdk.geometry.sphere import azimuth_elevation, unit
+from ctsdk.planning.forecast import Curve, Forecast
 from ctsdk.planning.task import Task
 from ctsdk.reports.page import write_page
 from ctsdk.reports.slices import ACCENT, three_planes
@@ -37,13 +40,41 @@ def sphere_map(directions: np.ndarray, values: np.ndarray, chosen: np.ndarray, l
     return figure
 
 
-def write_plan_report(path: Path, plan: Plan, task: Task) -> None:
+def curve_figure(curve: Curve, k: int) -> Figure:
+    figure = Figure(figsize=(7, 3.6), layout="constrained")
+    axes, counts = figure.add_subplot(), sorted({count for errors in curve.values() for count in errors})
+    for (name, errors), color in zip(curve.items(), (ACCENT, "#3b6ea5", "#5a6675"), strict=False):
+        axes.plot(list(errors), [1000 * error for error in errors.values()], "o-", color=color, label=name)
+    axes.axvline(k, color="#d5dbe3", zorder=0)
+    axes.set(xscale="log", xlabel="views, at the same dose each", ylabel="predicted RMSE, 1/m", ylim=(0, None))
+    axes.set_xticks(counts, map(str, counts))
+    axes.minorticks_off()
+    axes.legend(frameon=False)
+    return figure
+
+
+def _side_by_side(expected: Forecast, task: Task) -> list[Figure]:
+    """The rehearsed reconstructions around each trial pore."""
+    figures, grid = [], expected.rehearsal.grid
+    for region, pore in zip(task.targets[:MOST_REGIONS], expected.rehearsal.pores, strict=False):
+        window = grid.window(replace(region, radius=max(3 * region.radius, 8 * grid.voxel_size[0])).bounds)
+        shown = {name: Volume(volume.data[window], grid[window]) for name, volume in expected.volumes.items()}
+        figures.append(three_planes(shown, pore.center, task.regions))
+    return figures
+
+
+def write_plan_report(path: Path, plan: Plan, task: Task, expected: Forecast | None, curve: Curve | None) -> None:
     in_rig, chosen = (unit(views.source - views.detector) for views in (task.poses, plan.views))
     if isinstance(task.subject, Part):
         values, label, volume = task.detectability, "d²", task.part.attenuation()
         slices = [three_planes({"Part": volume}, ball.center, task.regions) for ball in task.targets[:MOST_REGIONS]]
     else:
-        values, label, slices = np.zeros(len(in_rig)) if plan.scores is None else plan.scores, "score", []
+        values, label, slices = (
+            np.zeros(len(in_rig)) if plan.scores is None else plan.scores[task.reachable],
+            "score",
+            [],
+        )
+    own = values[np.searchsorted(task.reachable, plan.indices)]
     write_page(
         path,
         "plan.html",
@@ -51,8 +82,11 @@ def write_plan_report(path: Path, plan: Plan, task: Task) -> None:
         part=task.subject if isinstance(task.subject, Part) else None,
         pixel_size=float(np.median(task.candidates.pixel_size_at(task.targets[0].center))),
         label=label,
-        means=(values[plan.indices].mean(), values.mean()),
+        means=(own.mean(), values.mean()),
         map=sphere_map(in_rig, values, chosen, label),
         slices=slices,
-        views=zip(plan.indices, *azimuth_elevation(chosen), values[plan.indices], strict=True),
+        views=zip(plan.indices, *azimuth_elevation(chosen), own, strict=True),
+        reachable=len(task.reachable),
+        comparisons=expected and _side_by_side(expected, task),
+        curve=curve and curve_figure(curve, len(plan)),
     )

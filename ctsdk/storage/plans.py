@@ -8,6 +8,7 @@ from ctsdk.data.plan import Plan
 from ctsdk.geometry.ball import balls
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.physics.scanner import Scanner
+from ctsdk.storage.parts import read_part, write_part
 from ctsdk.storage.store import Store, create_store, write_array
 
 
@@ -24,7 +25,11 @@ def write_plan(path: Path, plan: Plan) -> None:
         diagnostics=plan.diagnostics,
         regions=[list(ball) for ball in plan.regions],
         defect_size=plan.defect_size,
+        predicted=plan.predicted,
+        fixture=plan.fixture is not None,
     )
+    if plan.fixture is not None:
+        write_part(path / "fixture", plan.fixture)
     write_array(group, "candidates", plan.candidates.vectors, ("candidate", "vector"))
     write_array(group, "indices", plan.indices, ("view",))
     if plan.scores is not None:
@@ -40,5 +45,7 @@ def read_plan(store: Store) -> Plan:
         part_pose=np.array(header["part_pose"]),
         scores=store.read("scores") if header["scored"] else None,
         regions=balls(header["regions"], "region"),
+        fixture=read_part(Store(f"{store.path}/fixture")) if header.get("fixture") else None,
+        predicted=header.get("predicted"),
         **{key: header[key] for key in ("selector", "diagnostics", "defect_size", "made_by")},
     )

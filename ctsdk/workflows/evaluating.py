@@ -1,28 +1,42 @@
 """Scoring plugins beside baselines."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
 from ctsdk.errors import CtsdkError
 from ctsdk.storage.outputs import PathLike
+from ctsdk.training.folder import describe
 
 # By name, so that scoring one kind does not import the libraries of another.
-EVALUATIONS = {"generator": "ctsdk.workflows.evaluating_generators:evaluate_generators"}
+EVALUATIONS = {
+    "generator": "ctsdk.workflows.evaluating_generators:evaluate_generators",
+    "selector": "ctsdk.workflows.evaluating_selectors:evaluate_selectors",
+}
 
 
-def evaluate(
-    kind: str, inputs: PathLike | Sequence[PathLike], plugins: str | Sequence[str] = (), **settings: Any
-) -> dict[str, Any]:
+def evaluate(kind: str, inputs: Any, plugins: Any = (), **settings: Any) -> dict[str, Any]:
     """Score plugins of one kind beside its baselines: `means` by method, and `rows` by case.
 
     Generators are scored on prepared datasets, and take `models`, `split`, `output` (a CSV file of the rows),
-    `options`, `seed`, `device` and `force`.
+    `options`, `seed`, `device` and `force`. Selectors, by name or as objects, are scored on parts. In place of `split`
+    they take `k` (one or several), `seeds`, `misplace`, and the arguments of `select` that describe the task.
     """
     if kind not in EVALUATIONS:
         raise CtsdkError(f"A {kind} cannot be evaluated. Choose from: {', '.join(EVALUATIONS)}.")
-    paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    paths, plugins = (list(v) if isinstance(v, Iterable) and not isinstance(v, str) else [v] for v in (inputs, plugins))
     if not paths:
         raise CtsdkError(f"There is nothing to evaluate the {kind} on. Give at least one input.")
-    return resolve_name(EVALUATIONS[kind])(paths, [plugins] if isinstance(plugins, str) else plugins, **settings)
+    return resolve_name(EVALUATIONS[kind])(paths, plugins, **settings)
+
+
+def named_plugins(
+    names: Sequence[str], models: Sequence[PathLike], load: Callable[[str, PathLike | None], Any]
+) -> dict[str, Any]:
+    """Each model, and each plugin for which no model is given, by the name of its rows."""
+    trained = [describe(model)["plugin"] for model in models]
+    loaded = [load(name, None) for name in dict.fromkeys(name.lower() for name in names) if name not in trained]
+    named = {plugin.name: plugin for plugin in loaded}
+    for number, (name, model) in enumerate(zip(trained, models, strict=True), 1):
+        named[f"{name}, model {number}" if trained.count(name) > 1 else name] = load(name, model)
+    return named

@@ -16,31 +16,14 @@ from ctsdk.chest.result import sample
 from ctsdk.chest.scores import score
 from ctsdk.errors import CtsdkError, warn
 from ctsdk.formats.tables import write_table
-from ctsdk.interfaces.generator import Generator
 from ctsdk.progress import track
 from ctsdk.registry import Settings, check_settings
 from ctsdk.storage.outputs import PathLike, check_output, staged
-from ctsdk.training.folder import describe
+from ctsdk.workflows.evaluating import named_plugins
 from ctsdk.workflows.generating import DEFAULT_GENERATOR, load_generator
 
 SIZES = {"lung_volume_ml": "lung_volume_error_percent", "heart_width_mm": "heart_width_error_percent"}
 SCORES = ("psnr", "mean_error", "lung_dice", "bone_dice", "sharpness", *SIZES.values())
-
-
-def _generators(
-    plugins: Sequence[str], models: Sequence[PathLike], options: Settings, device: str | None
-) -> dict[str, Generator]:
-    """Each model, and each plugin for which no model is given, by the name of its rows."""
-    trained = [describe(model)["plugin"] for model in models]
-    bare = [name for name in dict.fromkeys(name.lower() for name in plugins) if name not in trained]
-    loaded = [load_generator(name, None, options, device) for name in bare or [DEFAULT_GENERATOR] * (not models)]
-    named = {generator.name: generator for generator in loaded}
-    for number, (name, model) in enumerate(zip(trained, models, strict=True), 1):
-        named[f"{name}, model {number}" if trained.count(name) > 1 else name] = load_generator(
-            name, model, options, device
-        )
-    check_settings(options, *named.values())
-    return named
 
 
 def _same_patient(case: Case, cases: Sequence[Case]) -> list[Case]:
@@ -99,7 +82,9 @@ def evaluate_generators(
     chosen = [(number, case) for number, case in numbered if split in ("all", case.split)]
     if not chosen:
         raise CtsdkError(f"{Path(datasets[0])} has no {split} patients. Choose another --split.")
-    generators = _generators(plugins, models, options, device)
+    names = plugins or [DEFAULT_GENERATOR] * (not models)
+    generators = named_plugins(names, models, lambda name, model: load_generator(name, model, options, device))
+    check_settings(options, *generators.values())
     trained_on = [id_ for generator in generators.values() for id_ in generator.trained_on]
     seen = {id(c) for case in everyone if is_among(case.id, trained_on) for c in _same_patient(case, everyone)}
     left_out = [case.name for _, case in chosen if id(case) in seen]

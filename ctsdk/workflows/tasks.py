@@ -4,21 +4,24 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ctsdk.backend import choose_backend
 from ctsdk.data.part import Part
 from ctsdk.data.scan import Scan
 from ctsdk.errors import CtsdkError
 from ctsdk.formats.files import load
 from ctsdk.formats.poses import read_part_pose, read_views
-from ctsdk.geometry.ball import balls
-from ctsdk.geometry.sphere import fibonacci_sphere
+from ctsdk.geometry.ball import balls, numbers
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.physics.scanner import Scanner
+from ctsdk.physics.scene import Fixture
 from ctsdk.planning.fitting import check_resolution, check_views, fitted
+from ctsdk.planning.reach import Reach, spread_directions
 from ctsdk.planning.task import Task
 from ctsdk.registry import Settings
 from ctsdk.storage.outputs import PathLike, suffix
-from ctsdk.workflows.parts import Materials, Source, as_part, listed
+from ctsdk.workflows.parts import MESHES, Materials, Source, as_part, listed
 
 DEFAULT_CANDIDATES, MAX_CANDIDATES = 1000, 50_000
 
@@ -33,6 +36,12 @@ def make_task(
     candidates: Candidates = None,
     defect_size: float = 2.0,
     part_pose: Any = None,
+    elevation: Any = None,
+    azimuth: Any = None,
+    blocked: Any = None,
+    clearance: float | None = None,
+    fixture: Part | PathLike | None = None,
+    fixture_material: Materials = None,
     material: Materials = None,
     units: str | None = None,
     voxel_size: float | None = None,
@@ -44,21 +53,34 @@ def make_task(
     if not 1e-4 <= defect_size <= 1e3:
         raise CtsdkError(f"--defect-size is a diameter from 0.0001 to 1000 mm, not {defect_size}.")
     regions, backend, sources = balls(roi, "--roi"), choose_backend(projector, device, options), listed(object)
+    limits: dict[str, Any] = {
+        "elevation": None if elevation is None else numbers(elevation, "LOW,HIGH", "--elevation"),
+        "azimuth": None if azimuth is None else numbers(azimuth, "FROM,TO", "--azimuth"),
+        "blocked": _cones(blocked) or None,
+    }
     if len(sources) == 1 and isinstance(sources[0], str | os.PathLike) and suffix(sources[0]) == ".zarr":
         sources = [load(sources[0])]
     if len(sources) == 1 and isinstance(scan := sources[0], Scan):
-        if any(value is not None for value in (scanner, candidates, part_pose, material or None, units, voxel_size)):
+        unused = scanner, candidates, part_pose, clearance, fixture, material or None, units, voxel_size
+        if any(value is not None for value in unused):
             raise CtsdkError(
                 "A scan brings its own views and scanner. Leave out --scanner, --candidates, --part-pose, "
-                "--material, --units and --voxel-size."
+                "--clearance, --fixture, --material, --units and --voxel-size."
             )
-        task = Task(scan, regions or scan.regions, defect_size, scan.scanner, scan.views, scan.part_pose, backend)
+        middle = scan.scanner and scan.scanner.isocenter
+        reach = Reach(Scanner().changed(**limits), np.array(middle or (0, 0, 0)), ())
+        task = Task(
+            scan, regions or scan.regions, defect_size, scan.scanner, scan.views, scan.part_pose, backend, reach=reach
+        )
+        task.check_count(1)
         for region in task.regions:
             if not task.candidates.sees(region.center).all():
                 raise CtsdkError(f"--roi {region} lies outside what the scan's views show.")
         return task
 
     pose, rig = read_part_pose(part_pose), Scanner.load(scanner)
+    limits["blocked"] = limits["blocked"] and [*rig.blocked, *limits["blocked"]]
+    rig, holder = rig.changed(**limits, clearance=clearance), as_fixture(fixture, fixture_material)
     poses = _listed_poses(candidates, rig)
     count = len(poses) if poses else DEFAULT_CANDIDATES if candidates is None else int(str(candidates))
     if not 1 <= count <= MAX_CANDIDATES:
@@ -68,11 +90,34 @@ def make_task(
     for region in regions:
         part.contents(region)
     rig = rig.tabulated() if poses else fitted(rig, part, pose)
-    views = poses or rig.views(fibonacci_sphere(count))
-    task = Task(part, regions, defect_size, rig, views, pose, backend, movable=poses is None)
+    views = poses or rig.views(spread_directions(rig, count))
+    center = np.array(rig.isocenter or (pose @ (*part.grid.center, 1))[:3])
+    reach = Reach(rig, center, [(part, pose)] + ([(holder, np.eye(4))] if holder else []))
+    held = holder and Fixture(holder, np.linalg.inv(pose))
+    task = Task(part, regions, defect_size, rig, views, pose, backend, poses is None, held, reach)
+    task.check_count(1)
     check_views(task.candidates, rig, part, pose, regions)
     check_resolution(task.candidates, task.targets[0].center, defect_size)
     return task
+
+
+def as_fixture(source: Part | PathLike | None, material: Materials) -> Part | None:
+    """What `--fixture` names: a stored part, or a mesh in mm."""
+    if source is None:
+        if listed(material):
+            raise CtsdkError("--fixture-material needs --fixture.")
+        return None
+    is_mesh = not isinstance(source, Part) and suffix(source) in MESHES
+    if is_mesh != bool(listed(material)):
+        raise CtsdkError("A --fixture that is a mesh needs --fixture-material, and a stored part has its own.")
+    return as_part(source, material, None, None).sound()
+
+
+def _cones(value: Any) -> list[list[float]]:
+    """None, one cone or several."""
+    items = [] if value is None else [value] if isinstance(value, str) else list(value)
+    items = [items] if items and np.isscalar(items[0]) and not isinstance(items[0], str) else items
+    return [numbers(item, "AZIMUTH,ELEVATION,ANGLE", "--blocked") for item in items]
 
 
 def _listed_poses(candidates: Candidates, scanner: Scanner) -> Trajectory | None:

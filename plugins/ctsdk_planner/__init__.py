@@ -1,10 +1,11 @@
-"""The plain scans that a plan is held against: `uniform` and `circle`."""
+"""`auto`, and the plain scans that a plan is held against: `uniform` and `circle`."""
 
 import ctsdk
 
 
 @ctsdk.hookimpl
 def ctsdk_selectors() -> "list[type[ctsdk.Selector]]":
+    from ctsdk_planner.auto import Auto
     from ctsdk_planner.plain import Circle, Uniform
 
-    return [Uniform, Circle]
+    return [Auto, Uniform, Circle]

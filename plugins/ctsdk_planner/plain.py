@@ -7,6 +7,8 @@ from pydantic import Field
 
 import ctsdk
 
+AXES = ("long", "middle", "short")
+
 
 def nearest_candidates(task: "ctsdk.Task", wanted: np.ndarray, either_side: bool) -> np.ndarray:
     """A different candidate for each wanted direction, as near as they can all be."""
@@ -61,25 +63,32 @@ class Circle(ctsdk.Selector):
     options: CircleOptions
 
     def select(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:
-        axes = dict(zip(("long", "middle", "short"), principal_axes(task.part), strict=True))
+        axes = dict(zip(AXES, principal_axes(task.part), strict=True))
         name: str = self.options.axis
         if name == "best":
             # The noise of a reconstruction is the sum of its views' variances, so the worst views count most.
-            rings = {name: (_ring(axis, np.pi / 45, 90) @ task.directions.T) for name, axis in axes.items()}
-            reach = {name: ring.max(axis=1).mean() for name, ring in rings.items()}
-            reachable = [name for name in axes if task.movable or reach[name] > max(reach.values()) - 0.01]
+            rings = {name: np.abs(ring(axis, np.pi / 45, 45) @ task.directions.T) for name, axis in axes.items()}
+            reach = {name: closeness.max(axis=1).mean() for name, closeness in rings.items()}
+            reachable = [name for name in axes if reach[name] > max(reach.values()) - 0.01]
             name = min(reachable, key=lambda name: np.sum(1 / task.detectability[rings[name].argmax(axis=1)]))
         axis = (axes | dict(zip("xyz", np.eye(3), strict=True)))[name]
         # An odd number of steps to the turn has no opposites. Half a turn has none either, and suffices if
         # the cone is narrow; otherwise an even k leaves one step of k + 1 out.
         half_turn = k % 2 == 0 and fan_angle(task) < max(2 * np.pi / k, np.radians(4))
         step = np.pi / k if half_turn else 2 * np.pi / (k | 1)
-        wanted = _ring(axis, step, k)
+        wanted = ring(axis, step, k)
+        either_side = half_turn or fan_angle(task) < np.radians(4)
+        if task.movable and either_side:
+            # A rig that cannot reach a view may reach the opposite one, which has nearly the same rays.
+            wanted[~task.facing(wanted)[1] & task.facing(-wanted)[1]] *= -1
         diagnostics = {"axis": axis.round(6).tolist(), "step_degrees": float(np.degrees(step))}
-        return ctsdk.Selection(nearest_candidates(task, wanted, half_turn), diagnostics=diagnostics, directions=wanted)
+        return ctsdk.Selection(
+            nearest_candidates(task, wanted, either_side), diagnostics=diagnostics, directions=wanted
+        )
 
 
-def _ring(axis: np.ndarray, step: float, count: int) -> np.ndarray:
+def ring(axis: np.ndarray, step: float, count: int) -> np.ndarray:
+    """Directions about `axis`, `step` radians apart."""
     first, second = ctsdk.perpendiculars(axis[None])
     angles = step * np.arange(count)[:, None]
     return np.cos(angles) * first + np.sin(angles) * second

@@ -1,0 +1,60 @@
+"""What a plan is expected to give, beside the plain scans of the same dose."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ctsdk.data.volume import Volume
+from ctsdk.errors import CtsdkError, CtsdkWarning
+from ctsdk.geometry.trajectory import Trajectory
+from ctsdk.interfaces.selector import Selector
+from ctsdk.planning.rehearsal import Rehearsal
+from ctsdk.planning.task import Task
+from ctsdk.progress import show_progress, track
+from ctsdk.registry import create_plugin
+
+PLAIN = ("uniform", "circle")
+CURVE = (0.25, 0.5, 2)  # times k
+
+Curve = dict[str, dict[int, float]]
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """By selector, the plan's first: the rehearsed reconstruction, and its RMSE in the regions."""
+
+    rehearsal: Rehearsal
+    volumes: dict[str, Volume]
+    errors: dict[str, float]
+
+    def summary(self) -> dict[str, Any]:
+        return {"rmse": self.errors, "voxel_size": self.rehearsal.grid.voxel_size[0]}
+
+
+def _plain(task: Task, name: str, k: int) -> dict[str, Trajectory]:
+    others = (other for other in PLAIN if other != name)
+    return {other: task.views(create_plugin("selector", other).checked(task, k)) for other in others}
+
+
+def forecast(task: Task, name: str, views: Trajectory, seed: int) -> Forecast:
+    rehearsal, plans = task.rehearsal(len(views)), {name: views} | _plain(task, name, len(views))
+    scans = {key: rehearsal.scan(plans[key], seed) for key in track(list(plans), "Predicting the error")}
+    return Forecast(rehearsal, {key: scan[0] for key, scan in scans.items()}, {key: s[1] for key, s in scans.items()})
+
+
+def error_curve(task: Task, selector: Selector, k: int, known: Forecast, seed: int) -> Curve:
+    """By selector, the predicted error at `k` and at some other numbers of views."""
+    curve = {name: {k: error} for name, error in known.errors.items()}
+    counts = {int(np.clip(round(k * factor), 1, len(task.candidates))) for factor in CURVE} - {k}
+    for count in track(sorted(counts), "Trying other numbers of views"):
+        with show_progress(False):
+            plans = _plain(task, selector.name, count)
+            # The selector's options or its model may suit only the k that was asked for.
+            with suppress(CtsdkError), warnings.catch_warnings(action="ignore", category=CtsdkWarning):
+                plans[selector.name] = task.views(selector.sketch(task, count, seed))
+        for name, views in plans.items():
+            curve[name][count] = known.rehearsal.scan(views, seed)[1]
+    return {name: dict(sorted(errors.items())) for name, errors in curve.items()}
