@@ -64,6 +64,7 @@ from .workflows.generating import generate as generate
 from .workflows.generating_many import generate_cases as generate_cases
 from .workflows.importing import import_kind as import_kind
 from .workflows.importing import import_scan as import_scan
+from .workflows.inspection import inspect as inspect
 from .workflows.parts import import_part as import_part
 from .workflows.parts import phantom as phantom
 from .workflows.planning import select as select
