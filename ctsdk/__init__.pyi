@@ -24,6 +24,10 @@ from .geometry.trajectory import Trajectory as Trajectory
 from .gpu.operator import GpuOperator as GpuOperator
 from .gpu.projector import GpuProjector as GpuProjector
 from .hooks import hookimpl as hookimpl
+from .inspection.findings import Defect as Defect
+from .inspection.findings import Deviation as Deviation
+from .inspection.findings import Inspection as Inspection
+from .inspection.findings import Inspections as Inspections
 from .interfaces.format import Format as Format
 from .interfaces.generator import Generator as Generator
 from .interfaces.plugin import Options as Options
