@@ -1,7 +1,7 @@
 """The commands that scan a part and look for its defects."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,6 +9,8 @@ import ctsdk
 from ctsdk_cli.common import (
     Defect,
     Device,
+    Fixture,
+    FixtureMaterial,
     Force,
     Json,
     Material,
@@ -16,6 +18,8 @@ from ctsdk_cli.common import (
     Output,
     PartPose,
     Projector,
+    Report,
+    Roi,
     Scanner,
     Seed,
     Set,
@@ -27,6 +31,8 @@ from ctsdk_cli.common import (
 
 app = typer.Typer()
 
+EXIT_CODES = {"pass": 0, "fail": 3, "inconclusive": 4}  # 1 and 2 mean bad input
+
 
 @app.command()
 def simulate(
@@ -36,6 +42,14 @@ def simulate(
     scanner: Scanner = None,
     part_pose: PartPose = None,
     noise: Annotated[bool, typer.Option(help="Photon and electronic noise.")] = True,
+    shift: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Misplace the part, in mm.")] = None,
+    turn: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="And turn it, in degrees about its centre.")] = None,
+    scale: Annotated[float, typer.Option(help="Its size over the model's, such as 1.002.")] = 1.0,
+    wall: Annotated[float, typer.Option(metavar="MM", help="Move every surface outwards, or inwards if below 0.")] = 0,
+    waviness: Annotated[float, typer.Option(metavar="MM", help="Move surfaces in and out by up to this.")] = 0,
+    jitter: Annotated[float, typer.Option(metavar="MM", help="The scatter of each source and detector.")] = 0,
+    fixture: Fixture = None,
+    fixture_material: FixtureMaterial = None,
     material: Material = None,
     units: Units = None,
     voxel_size: VoxelSize = None,
@@ -50,11 +64,65 @@ def simulate(
     """Simulate the scan of a part, with its defects."""
     output = output or ctsdk.default_output(part[0], "scan")
     scan = ctsdk.simulate(
-        part, plan, defect=defect, scanner=scanner, part_pose=part_pose, noise=noise, material=material, units=units,
-        voxel_size=voxel_size, projector=projector, device=device, options=settings(options), seed=seed,
-        output=output, force=force,
+        part, plan, defect=defect, scanner=scanner, part_pose=part_pose, noise=noise, shift=shift, turn=turn,
+        scale=scale, wall=wall, waviness=waviness, jitter=jitter, fixture=fixture, fixture_material=fixture_material,
+        material=material, units=units, voxel_size=voxel_size, projector=projector, device=device,
+        options=settings(options), seed=seed, output=output, force=force,
     )  # fmt: skip
     show({"output": output, **scan.summary()}, as_json, ("grid", "scanner"))
+
+
+@app.command()
+def inspect(
+    scans: Annotated[list[Path], typer.Argument(help="One or more .zarr scans of the same kind of part.")],
+    part: Object,
+    roi: Roi = None,
+    whole: Annotated[bool, typer.Option("--whole", help="Inspect all of a part that has stored regions.")] = False,
+    defect_size: Annotated[float, typer.Option(metavar="DIAMETER", help="To pass, such a pore must be visible.")] = 2.0,
+    false_alarm: Annotated[float, typer.Option(metavar="CHANCE", help="That a sound part fails.")] = 0.01,
+    tolerance: Annotated[float | None, typer.Option(metavar="MM", help="Fail a surface that is off by more.")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Exit with 3 on fail, and with 4 on inconclusive.")] = False,
+    material: Material = None,
+    units: Units = None,
+    voxel_size: VoxelSize = None,
+    projector: Projector = None,
+    device: Device = None,
+    options: Set = None,
+    seed: Annotated[int, typer.Option(hidden=True)] = 0,  # every command takes it; nothing here is random
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Also write a .csv or .json file.")] = None,
+    report: Report = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Find pores and inclusions by comparing scans with the sound part, and give a verdict."""
+    result = ctsdk.inspect(
+        scans if len(scans) > 1 else scans[0], part, roi=roi, whole=whole, defect_size=defect_size,
+        false_alarm=false_alarm, tolerance=tolerance, material=material, units=units, voxel_size=voxel_size,
+        projector=projector, device=device, options=settings(options), output=output, report=report, force=force,
+    )  # fmt: skip
+    if as_json:
+        show(result.summary(), True)
+    elif len(scans) > 1:
+        _print_table(result.rows(), ("contrast", "reason"))
+        print("", *(f"{each.scan}: {each.reason}" for each in result), sep="\n")
+    else:
+        keys = ("verdict", "reason", "smallest_visible", "peak_score", "threshold", "false_alarm")
+        show({key: getattr(result, key) for key in keys}, False)
+        if result.defects or result.surface:
+            print()
+            _print_table(result.rows(), ("scan", *keys, "contrast"))
+    raise typer.Exit(EXIT_CODES[result.verdict] if check else 0)
+
+
+def _print_table(rows: list[dict[str, Any]], hide: tuple[str, ...]) -> None:
+    columns = []
+    for name in (name for name in rows[0] if name not in hide and any(row[name] is not None for row in rows)):
+        cells = [f"{row[name]:.2f}" if isinstance(row[name], float) else row[name] or "" for row in rows]
+        side = ">" if any(isinstance(row[name], float) for row in rows) else "<"
+        width = max(map(len, [name, *cells]))
+        columns.append([f"{cell:{side}{width}}" for cell in (name.replace("_", " "), *cells)])
+    for line in zip(*columns, strict=True):
+        print("  ".join(line).rstrip())
 
 
 @app.command()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctsdk.backend import choose_backend
+from ctsdk.data.acquisition import ASSUMED
 from ctsdk.data.part import Part
 from ctsdk.data.plan import Plan
 from ctsdk.data.scan import Scan
@@ -16,7 +17,9 @@ from ctsdk.formats.poses import read_part_pose
 from ctsdk.geometry.ball import balls
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.memory import require_memory
+from ctsdk.physics.imperfections import Imperfections
 from ctsdk.physics.scanner import Scanner
+from ctsdk.physics.scene import Fixture, scanned_grid
 from ctsdk.physics.simulation import Simulation
 from ctsdk.planning.fitting import check_resolution, check_views
 from ctsdk.registry import Settings, check_settings
@@ -24,6 +27,7 @@ from ctsdk.storage.outputs import PathLike
 from ctsdk.storage.provenance import provenance
 from ctsdk.storage.scans import copy_views
 from ctsdk.workflows.parts import Materials, Source, as_part, listed
+from ctsdk.workflows.tasks import as_fixture
 
 
 def simulate(
@@ -34,6 +38,14 @@ def simulate(
     scanner: Scanner | PathLike | None = None,
     part_pose: Any = None,
     noise: bool = True,
+    shift: Any = None,
+    turn: Any = None,
+    scale: float = 1.0,
+    wall: float = 0.0,
+    waviness: float = 0.0,
+    jitter: float = 0.0,
+    fixture: Part | PathLike | None = None,
+    fixture_material: Materials = None,
     material: Materials = None,
     units: str | None = None,
     voxel_size: float | None = None,
@@ -46,9 +58,11 @@ def simulate(
 ) -> Scan:
     """The scan that `plan` gives of a part, with its stored pores and those in `defect`.
 
-    `scanner` and `part_pose` replace the plan's; its views stay. With `output` the scan streams to disk.
+    `scanner`, `part_pose` and `fixture` replace the plan's; its views stay. With `output` the scan streams to disk.
+    `shift` to `jitter` are the `Imperfections` of a real scan. As in one, the result holds only the nominal geometry.
     """
-    check_format(output, "scan", force, [*listed(object), plan, scanner, part_pose])
+    check_format(output, "scan", force, [*listed(object), plan, scanner, part_pose, fixture])
+    flaws = Imperfections.parse(shift, turn, scale, wall, waviness, jitter)
     backend = choose_backend(projector, device, options)
     check_settings(options, backend.plugin)
     added, planned = balls(defect, "--defect"), loaded(plan, "plan")
@@ -65,12 +79,20 @@ def simulate(
         if smallest.radius < max(part.grid.voxel_size):
             warn(f"The part's voxels blur the pore {smallest}. Import it with --voxel-size {smallest.radius / 2:.2g}.")
 
-    simulation = Simulation(part, part_views, rig, backend, seed if noise else None)
+    holder = as_fixture(fixture, fixture_material) or planned.fixture
+    real_part, to_part = flaws.made(part, seed), np.linalg.inv(pose @ flaws.mounting(part))
+    real_views = flaws.jittered(views, seed).transformed(to_part)
+    simulation = Simulation(
+        real_part, real_views, rig, backend, seed if noise else None, holder and Fixture(holder, to_part)
+    )
     made_by = provenance(
         "simulate", seed, object=listed(object), plan=plan, defect=[list(ball) for ball in part.defects], noise=noise,
         projector=backend.plugin.name, options=options, material=listed(material) or None, units=units,
+        fixture=fixture, **flaws.given(),
     )  # fmt: skip
-    scan = Scan(simulation, views, rig, pose, part.grid, regions, simulation.effective_energy(), made_by)
+    grid = scanned_grid(part, holder and Fixture(holder, np.linalg.inv(pose)))
+    materials = tuple(dict.fromkeys(part.materials + (holder.materials if holder else ())))
+    scan = Scan(simulation, views, rig, pose, grid, regions, simulation.effective_energy(), made_by, materials)
     if output is not None:
         return load(save(scan, output, force))
     require_memory(4 * math.prod(views.shape), "The scan", "Give output=, so that it streams to disk.")
@@ -89,7 +111,7 @@ def _rig(plan: Plan, scanner: Scanner | PathLike | None) -> tuple[Trajectory, Sc
     pitch = float(np.linalg.norm(views.u, axis=1).mean())
     if rig.pixel_size and not math.isclose(rig.pixel_size, pitch, rel_tol=0.01):
         warn(f"The plan's pixels of {pitch:.4g} mm are used, not the scanner's pixel_size of {rig.pixel_size:g}.")
-    keep = plan.scanner is not None and "detector_shape" not in rig.model_fields_set
+    keep = ASSUMED not in plan.diagnostics and "detector_shape" not in rig.model_fields_set
     shape = views.detector_shape if keep else rig.detector_shape
     placed = ("source_to_isocenter", "source_to_detector", "isocenter") if plan.scanner else ()
     update = {key: getattr(plan.scanner, key) for key in placed} | {"detector_shape": shape, "pixel_size": pitch}

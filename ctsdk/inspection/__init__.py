@@ -1,0 +1,1 @@
+"""Finding pores and inclusions in what a registered model leaves unexplained."""

@@ -1,0 +1,30 @@
+"""The patches in which the fitted surface is clearly off the model's."""
+
+import numpy as np
+from scipy import ndimage
+
+from ctsdk.inspection.findings import Deviation
+from ctsdk.prior.alignment import steepness
+from ctsdk.prior.surface import SPACING, Surface
+
+LEAST = 0.3  # voxels of the fit
+MOST = 50
+
+
+def deviations(surface: Surface) -> list[Deviation]:
+    """The largest first."""
+    model, offsets, found = surface.nominal, surface.offsets, []
+    areas = steepness(model) * np.float32(model.grid.spacing.prod())
+    for sign in (1, -1):
+        labels, _ = ndimage.label(
+            (sign * offsets > LEAST * model.voxel) & (areas > 0.1 * model.voxel**2), np.ones((3,) * 3)
+        )
+        for voxels in ndimage.value_indices(labels, ignore_value=0).values():
+            area, values = float(areas[voxels].sum()), sign * offsets[voxels]
+            if area >= (SPACING * model.voxel) ** 2:
+                # Not the very largest value, which in a wide patch is mostly the fit's error.
+                level = np.quantile(values, 0.9)
+                top = np.column_stack(voxels)[values >= level]
+                x, y, z = model.grid.point(top[np.linalg.norm(top - top.mean(axis=0), axis=1).argmin()]).tolist()
+                found.append(Deviation((x, y, z), 2 * (area / np.pi) ** 0.5, sign * float(level)))
+    return sorted(found, key=lambda patch: -abs(patch.deviation))[:MOST]

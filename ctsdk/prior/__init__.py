@@ -1,0 +1,1 @@
+"""Registering the model of a part to its scan."""

@@ -1,0 +1,110 @@
+"""A model as the start of a reconstruction, with the scan rewritten as a difference from it."""
+
+import math
+import os
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from ctsdk.backend import Backend
+from ctsdk.data.scan import Scan
+from ctsdk.data.volume import Volume
+from ctsdk.formats.files import load
+from ctsdk.geometry.grid import Grid
+from ctsdk.prior.alignment import paths_of
+from ctsdk.prior.comparison import difference
+from ctsdk.prior.model import Model
+from ctsdk.prior.registration import Registration
+from ctsdk.prior.search import spread
+from ctsdk.storage.outputs import suffix
+from ctsdk.workflows.parts import MESHES, Materials, as_part, listed
+
+KEPT_PIXELS = 2**27  # a larger scan is rewritten view by view, as it is read
+HOLLOW = 0.25  # if this share of the rays meets clearly less than the model, they say little about beam hardening
+
+
+def load_prior(source: Any, material: Materials = None, units: str | None = None, voxel_size: Any = None) -> Model:
+    """A part, meshes, or a good part's volume. Without a material, a volume's values are used as they are."""
+    sources = listed(source)
+    if len(sources) == 1 and not (listed(material) or units):
+        if isinstance(sources[0], str | os.PathLike) and suffix(sources[0]) not in MESHES:
+            sources = [load(sources[0])]
+        if isinstance(sources[0], Model):
+            return sources[0]
+        if isinstance(sources[0], Volume) and voxel_size is None:
+            return Model.from_volume(sources[0])
+    return Model.from_part(as_part(sources, material, units, voxel_size))
+
+
+@dataclass(frozen=True, eq=False)
+class RewrittenScan(Scan):
+    """Its rays keep the weights that they have in `measured`."""
+
+    measured: Any = None
+
+    def read(self, view: int) -> tuple[np.ndarray, np.ndarray]:
+        return np.nan_to_num(self.projections[view]), self.measured.read(view)[1]
+
+    def __getitem__(self, index: Any) -> Scan:
+        return replace(super().__getitem__(index), measured=self.measured[index])  # type: ignore[call-arg]
+
+
+@dataclass(frozen=True, eq=False)
+class PriorFit:
+    """`scan` has the registered views, and as projections those of `start` plus what was measured beyond the model."""
+
+    scan: Scan
+    start: np.ndarray
+    metadata: dict[str, Any]
+
+
+class _Projections:
+    """The projections of `start`, plus the scan's difference from the model without its beam hardening."""
+
+    def __init__(self, registration: Registration, grid: Grid) -> None:
+        self.shape, self._registration, self._grid = registration.views.shape, registration, grid
+        model, few = registration.model, spread(self.shape[0], 8)
+        level = registration.level(few)
+        paths = paths_of(level, model, registration.views[few])
+        predicted = registration.curve(paths)
+        inside = level.alive & (paths[0] > 0.05 * paths[0].max()) & (predicted < registration.noise.ceiling)
+        # Each material gets the attenuation with which the rays through it add up to what the curve gives.
+        rows, hits = paths[:, inside].astype(float), paths[:, inside] > 0
+        self.values = np.linalg.lstsq(hits @ rows.T, hits @ predicted[inside].astype(float))[0].astype(np.float32)
+        short = level.images < 0.95 * predicted - 3 * np.sqrt(level.variance)
+        self._hollow = np.count_nonzero(short & inside) > HOLLOW * np.count_nonzero(inside)
+        attenuation = sum(value * channel for value, channel in zip(self.values, model.channels, strict=True))
+        self.start = np.ascontiguousarray(Volume(np.maximum(attenuation, 0), model.grid).resampled(grid).data)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        registration, indices = self._registration, np.arange(self.shape[0])[index]
+        level, views = registration.level(np.atleast_1d(indices)), registration.views[indices]
+        found = difference(registration, np.atleast_1d(indices), level)
+        if self._hollow:
+            beyond = level.images - np.tensordot(self.values, found.paths, 1)
+        else:
+            beyond = np.where(found.weights > 0, self.values[0] * found.excess, 0)
+        images = np.where(level.alive, registration.backend(self._grid, views).forward(self.start) + beyond, np.nan)
+        return images.reshape(*np.shape(indices), *self.shape[1:])
+
+
+def fit_prior(
+    scan: Scan, prior: Any, grid: Grid | None, backend: Backend, material: Materials = None, units: str | None = None
+) -> PriorFit:
+    """Register `prior` to `scan`, or refuse it. `grid` is in the prior's coordinates, and may be a part of it."""
+    model = load_prior(prior, material, units)
+    registration = Registration(scan, model, backend)
+    rewritten = _Projections(registration, grid or model.grid)
+    projections: Any = rewritten
+    if math.prod(rewritten.shape) <= KEPT_PIXELS:
+        projections = np.concatenate([rewritten[indices] for indices in registration.batches("Subtracting the model")])
+    pose, attenuation = scan.part_pose @ registration.placement.matrix, float(rewritten.values[0])
+    energy = scan.effective_energy
+    if model.material is not None and energy is None:
+        energies = np.geomspace(800, 5, 200)
+        energy = float(np.interp(attenuation, np.maximum.accumulate(model.material.attenuation(energies)), energies))
+    kept = {field.name: getattr(scan, field.name) for field in fields(Scan)}
+    changed = {"views": registration.views.transformed(pose), "part_pose": pose, "effective_energy": energy}
+    registered = RewrittenScan(**kept | changed | {"projections": projections}, measured=scan)
+    return PriorFit(registered, rewritten.start, {"prior": {**registration.summary(), "attenuation": attenuation}})

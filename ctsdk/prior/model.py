@@ -1,0 +1,112 @@
+"""What a sound part should look like: its CAD model, or the reconstruction of a good one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ctsdk.data.part import Part
+from ctsdk.data.volume import Volume
+from ctsdk.errors import CtsdkError
+from ctsdk.geometry.ball import Ball
+from ctsdk.geometry.grid import Grid
+from ctsdk.geometry.sphere import fibonacci_sphere
+from ctsdk.physics.materials import Material
+from ctsdk.prior.binning import summed
+from ctsdk.prior.kernels import blur_volume, sample
+
+REFERENCE_ENERGY = 100.0  # keV; it only sets the materials' first ratios, which the fit then corrects
+ROOM = 0.03  # of the longest side, left around the part for walls that are too thick
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """`channels[0]` is attenuation, in units of the main material's, so that its line integrals are in mm of that.
+
+    Each further channel is the share of it that another material has. `solid` is the first channel without a
+    reconstruction's noise and streaks; surfaces are where it changes.
+    """
+
+    channels: tuple[np.ndarray, ...]
+    solid: np.ndarray
+    grid: Grid
+    material: Material | None = None  # if it has just one, and that is known
+    regions: tuple[Ball, ...] = ()
+    faintest: float = 1.0  # the least attenuation of its materials
+
+    @classmethod
+    def from_part(cls, part: Part) -> "Model":
+        order = np.argsort(-part.volumes)
+        channels = [part.fractions[order[0]]]
+        faintest = 1.0
+        for index in order[1:]:
+            main, other = (part.materials[i].attenuation(REFERENCE_ENERGY) for i in (order[0], index))
+            channels.append(part.fractions[index] * np.float32(other / main))
+            channels[0], faintest = channels[0] + channels[-1], min(faintest, float(other / main))
+        material = part.materials[0] if len(order) == 1 else None
+        return cls(tuple(channels), channels[0], part.grid, material, part.regions, faintest)._framed()
+
+    @classmethod
+    def from_volume(cls, volume: Volume) -> "Model":
+        from skimage.filters import threshold_otsu
+
+        if not volume.placed or volume.unit == "HU":
+            raise CtsdkError("A volume serves as the model only with a voxel size and in 1/mm. Give --material.")
+        volume.grid.require_memory(24, "The model")
+        data = np.asarray(volume.data, np.float32)
+        if not np.isfinite(data).all() or data.max() <= max(data.min(), 0):
+            raise CtsdkError("The model's volume shows no part: it is uniform, or holds values that are not finite.")
+        smooth = blur_volume(data, 0.8)
+        level = np.median(smooth[smooth > max(threshold_otsu(smooth.ravel()), 0)])
+        return cls((data / level,), np.clip(2.5 * smooth / level - 0.75, 0, 1), volume.grid)._framed()
+
+    def _framed(self) -> "Model":
+        """Cropped to the part, with the same room on every side."""
+        spans = [np.flatnonzero(self.solid.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+        if not len(spans[0]):
+            raise CtsdkError("The model holds no material. Import it with a smaller --voxel-size.")
+        first, last = np.array([(span[0], span[-1] + 1) for span in spans]).T
+        room = np.ceil(ROOM * ((last - first) * self.grid.voxel_size).max() / self.grid.voxel_size).astype(int) + 2
+        low, high = np.maximum(first - room, 0), np.minimum(last + room, self.grid.shape)
+        grid = Grid.from_origin(last - first + 2 * room, self.grid.voxel_size, self.grid.point(first - room))
+        grid.require_memory(12 * len(self.channels), "The model")
+        padding = np.column_stack([low - first + room, last + room - high])
+        return self.mapped(
+            lambda data: np.pad(data[*map(slice, low, high)].astype(np.float32, copy=False), padding), grid
+        )
+
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray], grid: Grid) -> "Model":
+        channels = tuple(map(change, self.channels))
+        solid = channels[0] if self.solid is self.channels[0] else change(self.solid)
+        return replace(self, channels=channels, solid=solid, grid=grid)
+
+    @property
+    def voxel(self) -> float:
+        return float(np.median(self.grid.voxel_size))
+
+    @property
+    def center(self) -> np.ndarray:
+        return np.array(self.grid.center)
+
+    @cached_property
+    def halved(self) -> "Model":
+        """With twice the voxel size, but along axes that are much coarser already."""
+        factors = np.where(np.array(self.grid.voxel_size) < 1.5 * self.voxel, 2, 1)
+        shape = -(-np.array(self.grid.shape) // factors)
+        padding = [(0, extra) for extra in shape * factors - self.grid.shape]
+        grid = Grid.from_origin(shape, self.grid.voxel_size * factors, self.grid.point((factors - 1) / 2))
+        return self.mapped(lambda data: summed(np.pad(data, padding), factors) / np.float32(factors.prod()), grid)
+
+    def coarsened(self, voxel: float) -> "Model":
+        """Halved until its voxel size is nearest to `voxel`."""
+        return self.halved.coarsened(voxel) if self.voxel * 2**0.5 < voxel else self
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        return sample(self.solid, self.grid.index(points))
+
+    def buried(self, points: np.ndarray, depth: float) -> np.ndarray:
+        """Whether each of (n, 3) points has `depth` mm of one material all around it."""
+        directions = fibonacci_sphere(40)
+        middle, around = self.at(points), self.at(points[:, None] + depth * np.vstack([directions, directions / 2]))
+        return (middle > 0.01) & (np.abs(around - middle[:, None]).max(axis=1, initial=0) < 0.5 * middle)
