@@ -4,89 +4,17 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 import ctsdk
+from ctsdk.testing import Blob, Ellipsoids, error, free_poses, rays
 
-# Value, centre, half axes and rotation vector, in a cube from -1 to 1. No two sides of it look alike.
-ELLIPSOIDS = [
-    (1.0, (0.02, -0.03, 0.01), (0.85, 0.7, 0.6), (0.2, 0.1, 0.4)),
-    (-0.7, (0.3, 0.1, -0.1), (0.25, 0.15, 0.3), (0.5, -0.3, 0.0)),
-    (1.5, (-0.35, -0.2, 0.15), (0.12, 0.2, 0.1), (0.0, 0.7, 0.2)),
-]
+__all__ = ["Blob", "Ellipsoids", "circle", "error", "free_poses", "rays"]
 
 
-def free_poses(count, seed=0, distance=3000.0, pixel=0.54, shape=(375, 375), tilt=0.0, center=(0, 0, 0)):
-    """Random directions and rolls at a magnification of 4/3; `tilt` also tilts, shifts and mirrors detectors."""
-    random = np.random.default_rng(seed)
-    turns = Rotation.random(count, random)
-    tilted = turns * Rotation.from_rotvec(tilt * random.uniform(-1, 1, (count, 3)))
-    u, v = tilted.apply([0, pixel, 0]), tilted.apply([0, 0, pixel])
-    if tilt:
-        u *= random.choice([-1, 1], (count, 1))
-    shift = tilt * (u * shape[1] * random.uniform(-0.3, 0.3, (count, 1)) + v * shape[0] * 0.2)
-    source, detector = turns.apply([distance, 0, 0]) + center, turns.apply([-distance / 3, 0, 0]) + center + shift
-    return ctsdk.Trajectory.from_vectors(np.hstack([source, detector, u, v]), shape)
+def circle(degrees, distance=150.0, pixel=1.1, shape=(80, 90), turn=(0, 0, 0), shift=0.0, offset=0.0, roll=0.0):
+    """Views at a magnification of 4/3 about z, turned by the rotation vector `turn`.
 
-
-def rays(views):
-    """Sources and unit directions, from the documented formula for a pixel's place."""
-    rows, cols = views.detector_shape
-    source, detector, u, v = (views.vectors[:, None, None, i : i + 3] for i in (0, 3, 6, 9))
-    r, c = np.arange(rows)[:, None, None], np.arange(cols)[:, None]
-    towards = detector + (c - (cols - 1) / 2) * u + (r - (rows - 1) / 2) * v - source
-    return source, towards / np.linalg.norm(towards, axis=-1, keepdims=True)
-
-
-class Ellipsoids:
-    def __init__(self, scale, center=(0, 0, 0), parts=ELLIPSOIDS):
-        self.parts = [
-            (
-                value,
-                np.multiply(middle, scale) + center,
-                Rotation.from_rotvec(turn).as_matrix() / np.multiply(axes, scale),
-            )
-            for value, middle, axes, turn in parts
-        ]
-
-    def volume(self, grid):
-        """With partial volumes, from each voxel's distance to the surface."""
-        volume, (x, y, z) = np.zeros(grid.shape, np.float32), grid.coordinates()
-        plane = np.stack(np.broadcast_arrays(x[0], y[0], 0.0), axis=-1)
-        for value, middle, to_ball in self.parts:
-            for index, height in enumerate(z.ravel()):
-                inside = (plane + np.array([0, 0, height]) - middle) @ to_ball
-                radius = np.linalg.norm(inside, axis=-1) + 1e-12
-                per_voxel = np.linalg.norm(inside @ to_ball.T * grid.spacing, axis=-1) / radius + 1e-12
-                volume[index] += value * np.clip(0.5 - (radius - 1) / per_voxel, 0, 1)
-        return volume
-
-    def projections(self, views):
-        """From the source onwards."""
-        (source, direction), total = rays(views), 0
-        for value, middle, to_ball in self.parts:
-            start, step = (source - middle) @ to_ball, direction @ to_ball
-            speed = (step**2).sum(axis=-1)
-            nearest = -(start * step).sum(axis=-1) / speed
-            half = np.sqrt((nearest**2 - ((start**2).sum(axis=-1) - 1) / speed).clip(0))
-            total = total + value * ((nearest + half).clip(0) - (nearest - half).clip(0))
-        return total.astype(np.float32)
-
-
-class Blob:
-    """A Gaussian, sampled at the voxel centres: the case in which a second interpolation costs the most."""
-
-    def __init__(self, width, center):
-        self.width, self.center = width, np.array(center)
-
-    def volume(self, grid):
-        x, y, z = (
-            np.exp(-(((a - c) / self.width) ** 2) / 2) for a, c in zip(grid.coordinates(), self.center, strict=True)
-        )
-        return (x * y).astype(np.float32) * z.astype(np.float32)
-
-    def projections(self, views):
-        source, direction = rays(views)
-        miss = np.linalg.norm(np.cross(self.center - source, direction), axis=-1)
-        return np.sqrt(2 * np.pi) * self.width * np.exp(-((miss / self.width) ** 2) / 2)
-
-
-def error(values, truth):
-    return float(np.linalg.norm(values - truth) / np.linalg.norm(truth))
+    The detector is moved by `shift` mm and rolled by `roll` degrees. The beam passes the axis by `offset` mm.
+    """
+    turns = Rotation.from_rotvec(turn) * Rotation.from_euler("z", np.reshape(degrees, (-1, 1)), degrees=True)
+    u, v = Rotation.from_euler("x", roll, degrees=True).apply([[0, pixel, 0], [0, 0, pixel]])
+    vectors = [distance, offset, 0], [-distance / 3, offset + shift, 0], u, v
+    return ctsdk.Trajectory.from_vectors(np.hstack([turns.apply(vector) for vector in vectors]), shape)

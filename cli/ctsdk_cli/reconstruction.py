@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import ctsdk
-from ctsdk_cli.common import Device, Force, Json, Output, Projector, Roi, Set, VoxelSize, settings, show
+from ctsdk_cli.common import Device, Force, Json, Output, Projector, Roi, Set, Units, VoxelSize, settings, show
 
 app = typer.Typer()
 
@@ -14,12 +14,23 @@ app = typer.Typer()
 @app.command()
 def reconstruct(
     scan: Annotated[Path, typer.Argument(help="A .zarr scan.")],
-    method: Annotated[str, typer.Option(metavar="NAME", help="See `ctsdk plugins`.")] = "art",
+    method: Annotated[str, typer.Option(metavar="NAME", help="art, sirt, cgls, fdk, tv or a plugin.")] = "art",
+    prior: Annotated[
+        list[Path] | None, typer.Option(help="A part, a mesh or a good part's volume: reconstruct the difference.")
+    ] = None,
     plan: Annotated[Path | None, typer.Option(help="Use only the scan's views that this plan holds.")] = None,
-    iterations: Annotated[int | None, typer.Option(help="Default: the method's; 3 for art.")] = None,
+    iterations: Annotated[
+        int | None, typer.Option(help="Default: 3 for art, 60 for sirt, 30 for cgls, 20 for tv.")
+    ] = None,
     voxel_size: VoxelSize = None,
     shape: Annotated[str | None, typer.Option(metavar="Z,Y,X", help="Voxels along each axis.")] = None,
     center: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="The grid's centre, in mm.")] = None,
+    material: Annotated[
+        list[str] | None, typer.Option(help="The part's, to correct beam hardening; with --prior, each mesh's.")
+    ] = None,
+    units: Units = None,
+    scanner: Annotated[str | None, typer.Option(metavar="FILE.toml", help="The spectrum and dose of the scan.")] = None,
+    correct: Annotated[bool, typer.Option(help="Correct beam hardening, if material and spectrum are known.")] = True,
     projector: Projector = None,
     device: Device = None,
     options: Set = None,
@@ -30,8 +41,9 @@ def reconstruct(
     """Reconstruct a scan, as attenuation in 1/mm."""
     output = output or ctsdk.default_output(scan, "volume")
     volume = ctsdk.reconstruct(
-        scan, method, plan=plan, iterations=iterations, voxel_size=voxel_size, shape=shape, center=center,
-        projector=projector, device=device, options=settings(options), output=output, force=force,
+        scan, method, prior=prior or None, plan=plan, iterations=iterations, voxel_size=voxel_size, shape=shape,
+        center=center, material=material, units=units, scanner=scanner, correct=correct, projector=projector,
+        device=device, options=settings(options), output=output, force=force,
     )  # fmt: skip
     show({"output": output, **volume.summary()}, as_json)
 

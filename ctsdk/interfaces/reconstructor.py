@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     import torch
 
     from ctsdk.data.scan import Scan
+    from ctsdk.geometry.grid import Grid
     from ctsdk.interfaces.projector import Operator
 
 
@@ -22,5 +23,18 @@ class Reconstructor(Plugin, ABC):
     def reconstruct(self, scan: "Scan", operator: "Operator", start: "torch.Tensor | None" = None) -> "torch.Tensor":
         """Attenuation in 1/mm on `operator.grid`, on `operator.device`.
 
-        `scan.read(i)` gives the line integrals and ray weights of `operator[i]`. `start` must stay unchanged.
+        `scan.read(i)` gives the line integrals and ray weights of `operator[i]`. With a `start`, such as a
+        registered model, only the difference from it is reconstructed, and the sum returned. It must stay unchanged.
         """
+
+    def refine(self, scan: "Scan", operator: "Operator", guess: "torch.Tensor") -> "torch.Tensor":
+        """Like `reconstruct`, from a rough `guess` that the result need not resemble."""
+        return self.reconstruct(scan, operator, guess)
+
+    def prepared(self, scan: "Scan", grid: "Grid") -> "Scan":
+        """The scan as the method would like it for `grid`. `ctsdk.reconstruct` asks for it first."""
+        return scan
+
+    def needs_surroundings(self, scan: "Scan") -> bool:
+        """Whether a voxel's value depends on material outside the grid, which must then be reconstructed too."""
+        return True

@@ -72,6 +72,17 @@ class Beam:
             total += share * np.exp(np.maximum(np.einsum("m,m...->...", -attenuation, paths), -70))
         return total
 
+    def thickness(self, line_integrals: np.ndarray) -> np.ndarray:
+        """The mm of the first material that give `line_integrals`, from 0 up."""
+        attenuation, shares = self.attenuation[0].astype(float), self.shares / self.shares.sum(dtype=float)
+        paths = np.zeros(np.shape(line_integrals))
+        # The line integral is concave in the path, so Newton's method approaches it from below.
+        for _ in range(30):
+            left = shares * np.exp(-paths[..., None] * attenuation)
+            total = left.sum(axis=-1)
+            paths += (line_integrals + np.log(total)) * total / (left @ attenuation)
+        return paths
+
     def contrast(self, paths: np.ndarray, mixture: np.ndarray) -> np.ndarray:
         """The attenuation, in 1/mm, that a `mixture` of the materials has in the beam that `paths` hardened."""
         exponents = np.einsum("me,m...->...e", self.attenuation, paths)

@@ -1,0 +1,1 @@
+"""What comes before any reconstructor: its grid, beam hardening, and material outside the grid or the views."""

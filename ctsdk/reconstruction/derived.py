@@ -1,0 +1,75 @@
+"""Scans whose views are computed from another's as they are read, so that they stream as that does."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from ctsdk.data.scan import Scan
+from ctsdk.geometry.grid import Grid
+
+Reader = Callable[[int], tuple[np.ndarray, np.ndarray]]  # as `Scan.read`
+
+
+@dataclass(frozen=True)
+class _Projections:
+    read: Reader = field(repr=False)
+    shape: tuple[int, int, int]
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        first, *rest = index if isinstance(index, tuple) else (index,)
+        views = np.arange(self.shape[0])[first]
+        images = [np.where(weights > 0, values, np.nan) for values, weights in map(self.read, views.ravel().tolist())]
+        return np.reshape(images, (*views.shape, *self.shape[1:]))[*[slice(None)] * views.ndim, *rest]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype=dtype)
+
+
+class _Derived(Scan):
+    def read(self, view: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.projections.read(view)
+
+    def __getitem__(self, index: Any) -> Scan:
+        return some_views(self, np.atleast_1d(np.arange(len(self))[index]))
+
+
+def derived_scan(scan: Scan, read: Reader, **changes: Any) -> Scan:
+    """`scan` with `changes` to its fields, whose line integrals and weights come from `read`."""
+    values = {item.name: getattr(scan, item.name) for item in fields(Scan)} | changes
+    return _Derived(**values | {"projections": _Projections(read, values["views"].shape)})
+
+
+def some_views(scan: Scan, views: np.ndarray) -> Scan:
+    """Like `scan[views]`, but not in memory."""
+    return derived_scan(scan, lambda view: scan.read(int(views[view])), views=scan.views[views])
+
+
+def sample(scan: Scan, most: int) -> np.ndarray:
+    """Up to `most` views, as far from each other as they can be, in whichever order the scan has them."""
+    sources = scan.views.source
+    chosen, distances = [0], np.linalg.norm(sources - sources[0], axis=1)
+    while len(chosen) < most and distances.max() > 0:
+        chosen.append(int(distances.argmax()))
+        distances = np.minimum(distances, np.linalg.norm(sources - sources[chosen[-1]], axis=1))
+    return np.sort(chosen)
+
+
+def coarsened(scan: Scan, grid: Grid, most_views: int) -> Scan:
+    """No more of `scan` than a coarse `grid` can use: some views, in pixels about as large as its voxels."""
+    few = some_views(scan, sample(scan, most_views))
+    ratios = min(grid.voxel_size) / np.median(few.part_views.pixel_size_at(grid.center), axis=0)
+    rows, cols = ratios.clip(1, few.views.detector_shape).astype(int).tolist()
+    views = few.views.binned(rows, cols)
+
+    def read(view: int) -> tuple[np.ndarray, np.ndarray]:
+        values, weights = few.read(view)
+        height, width = views.detector_shape
+        total, live, weight = (
+            image[: height * rows, : width * cols].reshape(height, rows, width, cols).sum(axis=(1, 3), dtype=np.float32)
+            for image in (values * (weights > 0), weights > 0, weights)
+        )
+        return total / live.clip(1), weight
+
+    return derived_scan(few, read, views=views)

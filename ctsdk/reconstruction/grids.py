@@ -1,0 +1,55 @@
+"""The grid that a user asks for, and larger ones around it."""
+
+from typing import Any
+
+import numpy as np
+
+from ctsdk.data.scan import Scan
+from ctsdk.errors import CtsdkError
+from ctsdk.geometry.ball import numbers
+from ctsdk.geometry.grid import Grid
+
+Window = tuple[slice, ...]
+
+SMALL, GROWTH = 2**24, 1.3  # a grid may grow to GROWTH times as many voxels as it has, or as SMALL
+
+
+def scanned_box(scan: Scan) -> Grid:
+    """The part's grid, or else what the views see: around the origin, or where they aim if most miss that."""
+    if scan.grid is not None:
+        return scan.grid
+    views = scan.part_views
+    return views.field_of_view(center=(0, 0, 0) if views.sees((0, 0, 0)).mean() > 0.5 else views.aim)
+
+
+def requested_grid(whole: Grid, voxel_size: float | None, shape: Any, center: Any) -> Grid:
+    """`whole`, changed by whichever of the others are given."""
+    middle = whole.center if center is None else numbers(center, "X,Y,Z", "--center")
+    if shape is not None:
+        counts = Grid(numbers(shape, "Z,Y,X", "--shape")).shape
+        if voxel_size is None and center is None:
+            # A shape alone asks for the whole part at that size.
+            thick = [side / count for side, count in zip(whole.extent[::-1], counts, strict=True) if count > 1]
+            voxel_size = max(thick, default=max(whole.voxel_size))
+    elif voxel_size is not None:
+        # A single slice stays one.
+        counts = tuple(np.where(np.equal(whole.shape, 1), 1, Grid.around(whole.bounds, voxel_size).shape))
+    else:
+        counts = whole.shape
+    grid = Grid(counts, whole.voxel_size if voxel_size is None else voxel_size, middle)
+    if (grid.bounds[0] >= whole.bounds[1]).any() or (grid.bounds[1] <= whole.bounds[0]).any():
+        raise CtsdkError(f"--center puts the grid outside the scanned box, {whole.bounds.round(2).tolist()} mm.")
+    return grid
+
+
+def affordable(larger: Grid, grid: Grid) -> bool:
+    """Whether `grid` is best cut from a reconstruction on `larger`."""
+    return larger.size <= GROWTH * max(SMALL, grid.size)
+
+
+def grown(grid: Grid, bounds: np.ndarray) -> tuple[Grid, Window]:
+    """`grid` with as many more voxels as it takes to cover `bounds`, and its window in that."""
+    gaps = (grid.bounds - bounds) * [[1], [-1]]
+    before, after = np.ceil(gaps / grid.spacing - 1e-3).clip(0)[:, ::-1]
+    larger = Grid.from_origin(before + grid.shape + after, grid.voxel_size, grid.point(-before))
+    return larger, tuple(slice(int(start), int(start) + count) for start, count in zip(before, grid.shape, strict=True))

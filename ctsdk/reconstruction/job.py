@@ -1,0 +1,72 @@
+"""Running a reconstructor, and checking what it gives."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ctsdk.backend import Backend
+from ctsdk.data.scan import Scan
+from ctsdk.data.volume import Volume
+from ctsdk.errors import CtsdkError, warn
+from ctsdk.geometry.grid import Grid
+from ctsdk.interfaces.projector import Operator, as_tensor
+from ctsdk.interfaces.reconstructor import Reconstructor
+from ctsdk.reconstruction.derived import derived_scan, sample
+from ctsdk.reconstruction.grids import Window
+
+REPORTED = ("hardening_corrected_for", "prior")  # of a scan's metadata
+
+
+@dataclass(frozen=True)
+class Job:
+    """Reconstruct `scan` on `grid`, from a rough `guess` or as a difference from a `model`, and keep `window`."""
+
+    scan: Scan
+    grid: Grid
+    window: Window = (slice(None),) * 3
+    guess: Volume | None = None
+    model: np.ndarray | None = None
+
+    def run(self, plugin: Reconstructor, backend: Backend) -> tuple[np.ndarray, dict[str, Any]]:
+        """The values, and the metadata of their volume."""
+        self.grid.require_memory(4 * (plugin.volumes + 1 + bool(self.guess)), "The reconstruction")
+        dead: dict[int, int] = {}
+
+        def read(view: int) -> tuple[np.ndarray, np.ndarray]:
+            values, weights = self.scan.read(view)
+            dead[view] = weights.size - int(np.count_nonzero(weights > 0))
+            if len(dead) == len(self.scan) and sum(dead.values()) == math.prod(self.scan.views.shape):
+                raise CtsdkError("Every pixel of the scan is dead (NaN). Check its flat and dark fields.")
+            return values, weights
+
+        scan = plugin.prepared(derived_scan(self.scan, read), self.grid)
+        operator = backend(self.grid, self.scan.part_views)
+        if self.guess is not None:
+            result = plugin.refine(scan, operator, as_tensor(self.guess.resampled(self.grid).data).to(operator.device))
+        elif self.model is not None:
+            result = plugin.reconstruct(scan, operator, as_tensor(self.model).to(operator.device))
+        else:
+            result = plugin.reconstruct(scan, operator)
+        values = as_tensor(result).detach().cpu().numpy() if hasattr(result, "shape") else np.empty(0)
+        if values.shape != self.grid.shape or not np.isfinite([values.min(), values.max()]).all():
+            raise plugin.fault(f"a volume that is not finite, or not of the shape {self.grid.shape}")
+        values = np.ascontiguousarray(values[self.window], np.float32)
+        if self.model is not None:
+            self._clear_unseen(values, backend(self.grid[self.window], operator.views))
+        found = {key: self.scan.metadata.get(key) for key in REPORTED}
+        found |= {"effective_energy": self.scan.effective_energy, "dead_pixels": sum(dead.values())}
+        return values, {key: value for key, value in found.items() if value}
+
+    def _clear_unseen(self, values: np.ndarray, operator: Operator) -> None:
+        """Where no ray went, the model must not pass for a measurement."""
+        if operator.views.sees(operator.grid.corners).any():
+            return
+        seen = np.zeros_like(values)
+        for view in sample(self.scan, 200):
+            operator[view].spread(np.ones(operator[view].views.shape, np.float32), out=seen)
+        model = np.where(seen > 0, 0, values)
+        if model.max() > 0.1 * values.max():
+            warn("No view shows some of the prior, so that part of the volume is left empty.")
+        values -= model

@@ -1,0 +1,36 @@
+"""Reconstructing the difference from a model of the part."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ctsdk.backend import Backend
+from ctsdk.data.scan import Scan
+from ctsdk.geometry.grid import Grid
+from ctsdk.prior.fit import fit_prior, load_prior
+from ctsdk.prior.model import Model
+from ctsdk.reconstruction.grids import affordable, grown, scanned_box
+from ctsdk.reconstruction.job import Job
+
+__all__ = ["load_prior", "modelled_box", "with_model"]
+
+MARGIN = 16  # voxels around a grid that cannot grow to the whole part, which take up the differences beyond it
+
+
+def modelled_box(scan: Scan, model: Model) -> Grid:
+    """The grid that the scan has without a model if that holds the model, or a slice of it; else the model's."""
+    if scan.views.detector_shape[0] == 1:
+        return scanned_box(scan)
+    if scan.grid is None:
+        return model.grid
+    held = model.solid[model.grid.window(scan.grid.bounds)].sum(dtype=float)
+    return scan.grid if held > 0.999 * model.solid.sum(dtype=float) else model.grid
+
+
+def with_model(scan: Scan, model: Model, grid: Grid, whole: Grid, backend: Backend) -> Job:
+    """The job that gives `grid`. The model accounts for what lies outside `whole`."""
+    working, window = grown(grid, whole.bounds)
+    if not affordable(working, grid):
+        working, window = grown(grid, (grid.bounds + np.outer([-MARGIN, MARGIN], grid.spacing)).clip(*whole.bounds))
+    fit = fit_prior(scan, model, working, backend)
+    return Job(replace(fit.scan, metadata=scan.metadata | fit.metadata), working, window, model=fit.start)

@@ -1,0 +1,23 @@
+"""What the methods that fit a volume to the projections have in common."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+import ctsdk
+from ctsdk_recon.softening import softened
+
+Iterations = Annotated[int, Field(ge=1, le=10_000, description="Passes over all views.")]
+Starved = Annotated[float, Field(ge=0, description="A ray with this many photons counts half; 0 trusts all alike.")]
+Nonnegative = Annotated[bool, Field(description="Raise negative voxels to 0 after each step.")]
+
+
+class IterativeOptions(ctsdk.Options):
+    soften: bool = Field(True, description="Blur edges that are sharper than the voxels can be, or they would ring.")
+
+
+class Iterative(ctsdk.Reconstructor):
+    options: IterativeOptions
+
+    def prepared(self, scan: "ctsdk.Scan", grid: "ctsdk.Grid") -> "ctsdk.Scan":
+        return softened(scan, grid) if self.options.soften else scan

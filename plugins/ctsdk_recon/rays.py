@@ -1,0 +1,96 @@
+"""What the methods share: reading a scan a few views at a time, and weighing its rays."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch.nn.functional import avg_pool2d
+
+import ctsdk
+
+KEPT_PIXELS = 2**25  # a scan up to this size is read once, and a larger one in every pass
+BATCH_PIXELS, BATCH_VIEWS = 2**23, 48
+
+Reader = TypeVar("Reader", bound=Callable)
+
+
+def first_volume(operator: "ctsdk.Operator", start: torch.Tensor | None) -> torch.Tensor:
+    """Zeros, or a copy of `start`."""
+    volume = torch.zeros(operator.grid.shape, device=operator.device)
+    return volume if start is None else volume.copy_(start)
+
+
+def require_memory(method: "ctsdk.Reconstructor", operator: "ctsdk.Operator", scans: int) -> None:
+    """Refuse a method that holds `scans` arrays of the scan's size, if they would not fit beside its volumes."""
+    size = 4 * (scans * math.prod(operator.views.shape) + method.volumes * operator.grid.size)
+    ctsdk.require_memory(size, method.name, "Import the scan with --bin 2, or use art, sirt or fdk, which stream it.")
+
+
+def batches(views: Sequence[int], detector_shape: tuple[int, int]) -> list[tuple[int, ...]]:
+    """`views` in runs long enough to share passes over the volume, and short enough to take little memory."""
+    size = min(max(BATCH_PIXELS // math.prod(detector_shape), 1), BATCH_VIEWS)
+    return [tuple(views[first : first + size]) for first in range(0, len(views), size)]
+
+
+def read(scan: "ctsdk.Scan", views: Sequence[int], device: str) -> tuple[torch.Tensor, torch.Tensor]:
+    """The line integrals and the weights of some views, as tensors that the caller may change."""
+    values, weights = (np.stack(images) for images in zip(*map(scan.read, views), strict=True))
+    return torch.as_tensor(values, device=device), torch.as_tensor(weights, device=device)
+
+
+def kept(reader: Reader, scan: "ctsdk.Scan") -> Reader:
+    """`reader`, remembering its results if the scan is small."""
+    return cache(reader) if math.prod(scan.views.shape) <= KEPT_PIXELS else reader  # type: ignore[return-value]
+
+
+def trust(weights: torch.Tensor, starved: float) -> torch.Tensor:
+    """From 0 for a dead pixel to 1 for one with many photons."""
+    return weights / (weights + starved + 1e-20)
+
+
+def ray_lengths(operator: "ctsdk.Operator") -> torch.Tensor:
+    """The mm that each ray runs inside the grid: A applied to ones, without a pass over the volume."""
+    grid, views, device = operator.grid, operator.views, operator.device
+    rows, cols = (torch.arange(count, device=device) for count in views.detector_shape)
+    # Interpolation reaches beyond the box, and a length that is too short would overshoot.
+    boxes = grid.bounds + np.outer([-1.5, 1.5], grid.spacing) - views.source[:, None]
+    frames, boxes = (
+        torch.tensor(a[..., None, None], dtype=torch.float32, device=device) for a in (views.frames, boxes)
+    )
+    lengths = torch.empty(views.shape, device=device)
+    for frame, box, out in zip(frames, boxes, lengths, strict=True):
+        rays = (frame[:, 0] * rows[:, None] + frame[:, 2]) + frame[:, 1] * cols
+        low, high = box / rays
+        inside = torch.maximum(low, high).amin(dim=0) - torch.minimum(low, high).amax(dim=0).clamp(min=0)
+        torch.mul(inside.nan_to_num_(), rays.square_().sum(dim=0).sqrt_(), out=out)
+    # A ray that only clips a corner would put all its noise there.
+    return lengths.clamp_(min=float(np.median(grid.extent)) / 8)
+
+
+def voxel_windows(operator: "ctsdk.Operator") -> np.ndarray:
+    """(views, 2): the odd numbers of rows and columns that a voxel covers."""
+    pixels = min(operator.grid.voxel_size) / operator.views.pixel_size_at(operator.grid.center)
+    return (pixels // 2 * 2 + 1).clip(1, 31).astype(int)
+
+
+def averaged(images: torch.Tensor, windows: np.ndarray) -> torch.Tensor:
+    """`images`, each averaged in place over its window, or most photons of small pixels would go unused."""
+    for view in np.flatnonzero(windows.max(axis=1) > 1):
+        size, padding = windows[view].tolist(), (windows[view] // 2).tolist()
+        images[view] = avg_pool2d(images[view, None], size, 1, padding, count_include_pad=False)[0]
+    return images
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """After each small operation torch's idle threads spin, on the cores that the projector needs next."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

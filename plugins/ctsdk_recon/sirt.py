@@ -1,0 +1,63 @@
+"""The simultaneous iterative reconstruction technique: all views at once."""
+
+import math
+
+import torch
+from pydantic import Field
+
+import ctsdk
+from ctsdk_recon import rays
+from ctsdk_recon.iterative import Iterations, Iterative, IterativeOptions, Nonnegative, Starved
+
+DAMPING = 8  # of the momentum; at the usual 2, edges ring
+
+
+class SirtOptions(IterativeOptions):
+    iterations: Iterations = 60
+    momentum: bool = Field(True, description="Nesterov's: n iterations do the work of about n²/20 plain ones.")
+    starved: Starved = 100
+    nonnegative: Nonnegative = True
+
+
+class Sirt(Iterative):
+    """x += spread(trust * (p - A x) / ray length) / spread(trust), with momentum."""
+
+    name = "sirt"
+    volumes = 4
+    options: SirtOptions
+
+    @torch.no_grad()
+    def reconstruct(
+        self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        volume = rays.first_volume(operator, start)
+        ahead, update, seen = volume.clone(), torch.zeros_like(volume), torch.zeros_like(volume)
+        windows, counted = rays.voxel_windows(operator), set()
+        batches = rays.batches(range(len(scan)), scan.views.detector_shape)
+
+        def prepared(views: tuple[int, ...]) -> tuple[ctsdk.Operator, torch.Tensor, torch.Tensor]:
+            some, (measured, weights) = operator[list(views)], rays.read(scan, views, operator.device)
+            trust = rays.trust(weights, self.options.starved)
+            if views not in counted:
+                some.spread(rays.averaged(trust.clone(), windows[list(views)]), out=seen)
+                counted.add(views)
+            return some, measured, trust.div_(rays.ray_lengths(some))
+
+        read, misfit, last_misfit, run = rays.kept(prepared, scan), 0.0, math.inf, 0
+        for views in ctsdk.track(batches * self.options.iterations, "Reconstructing"):
+            with rays.one_torch_thread():
+                some, measured, gain = read(views)
+                residual = measured - some.forward(ahead)
+                weighted = residual * gain
+                misfit += float(residual.mul_(weighted).sum())
+                some.spread(rays.averaged(weighted, windows[list(views)]), out=update)
+            if views is batches[-1]:
+                ahead.addcdiv_(update, seen.clamp_(min=0.1))
+                if self.options.nonnegative:
+                    ahead.clamp_(min=0)
+                # Momentum starts again when it has overshot, as it would without end on an inexact adjoint.
+                run = run + 1 if misfit < last_misfit and self.options.momentum else 1
+                volume, ahead = ahead, volume.lerp_(ahead, 1 + (run - 1) / (run + DAMPING))
+                update.zero_()
+                misfit, last_misfit = 0.0, misfit
+        return volume

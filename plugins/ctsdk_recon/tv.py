@@ -1,0 +1,115 @@
+"""Count-weighted least squares with a penalty on the total variation.
+
+The solver is the stochastic primal-dual hybrid gradient method (Chambolle, Ehrhardt, Richtárik and Schönlieb, 2018).
+Weights only enter its dual step, so their wide range does not slow it down.
+"""
+
+import math
+
+import numpy as np
+import torch
+from pydantic import Field
+
+import ctsdk
+from ctsdk_recon import rays
+from ctsdk_recon.art import Art
+from ctsdk_recon.iterative import Iterations, IterativeOptions, Nonnegative
+from ctsdk_recon.noise import Noise
+from ctsdk_recon.order import spread_order
+from ctsdk_recon.softening import softened
+from ctsdk_recon.variation import Smoother
+
+MODEL_ERROR = 0.1  # voxels of material by which the projections of a perfect volume are off
+PENALTY = 0.5
+BALANCE = 5.0
+SUBSETS = 8
+
+
+class TvOptions(IterativeOptions):
+    iterations: Iterations = 20
+    strength: float = Field(
+        1, ge=1e-6, le=1e6, description="Of the penalty, as a multiple of what the noise and the views call for."
+    )
+    outside: float = Field(1, ge=1e-6, le=1, description="The share of the penalty in voxels that some views miss.")
+    nonnegative: Nonnegative = True
+
+
+class Tv(ctsdk.Reconstructor):
+    """Minimises the sum of (p - A x)² / variance, plus a multiple of the total variation."""
+
+    name = "tv"
+    volumes = 7
+    options: TvOptions
+
+    def reconstruct(
+        self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        return self._solve(scan, operator, start, start)
+
+    def refine(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", guess: torch.Tensor) -> torch.Tensor:
+        return self._solve(scan, operator, guess, None)
+
+    @torch.no_grad()
+    def _solve(
+        self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None, reference: torch.Tensor | None
+    ) -> torch.Tensor:
+        grid, views, device = operator.grid, operator.views, operator.device
+        rays.require_memory(self, operator, 1)
+        # Noise is measured before it is blurred.
+        raw, scan = scan, softened(scan, grid) if self.options.soften else scan
+        volume = Art(iterations=1, nonnegative=self.options.nonnegative).reconstruct(scan, operator, start)
+        if not (attenuation := _magnitude(volume)):
+            return volume
+        voxel = min(grid.voxel_size)
+        pixel = float(np.median(views.pixel_size_at(grid.center))) / voxel
+        noise = Noise.of(raw, (MODEL_ERROR * attenuation * voxel / min(pixel, 1)) ** 2)
+        # The penalty's pull on a voxel is matched to that of the noise, summed over the views.
+        penalty = self.options.strength * PENALTY * math.sqrt(noise.typical * len(views)) * pixel
+        # The steps of rays and voxels are in proportion to how far each has to go.
+        distance = attenuation if reference is None else max(_magnitude(volume - reference), attenuation / 100)
+        balance = BALANCE * penalty / math.sqrt(len(views)) / distance
+        step = 1 / (balance * len(views))
+        self.debug = dict(noise=noise, balance=balance, mu=attenuation)
+
+        subsets = _subsets(views.directions(grid.center))
+        shares = None if self.options.outside == 1 else _shares(operator, self.options.outside)
+        windows, smooth = rays.voxel_windows(operator), Smoother(grid, device, step * penalty, shares, reference)
+        duals = torch.zeros(views.shape, device=device)
+        gradient, change = torch.zeros_like(volume), torch.empty_like(volume)
+
+        def prepared(batch: tuple[int, ...]) -> tuple[ctsdk.Operator, torch.Tensor, torch.Tensor, torch.Tensor]:
+            some, (measured, weights) = operator[list(batch)], rays.read(scan, batch, device)
+            weights, steps = noise.weights(measured, weights), balance / rays.ray_lengths(some)
+            return some, measured, steps, weights / (weights + steps)
+
+        read, random = rays.kept(prepared, scan), np.random.default_rng(0)
+        visits = np.concatenate([random.permutation(len(subsets)) for _ in range(self.options.iterations)])
+        for subset in ctsdk.track([subsets[index] for index in visits], "Reconstructing"):
+            change.zero_()
+            with rays.one_torch_thread():
+                for batch in rays.batches(subset, views.detector_shape):
+                    (some, measured, steps, damping), old = read(batch), duals[list(batch)]
+                    duals[list(batch)] = new = some.forward(volume).sub_(measured).mul_(steps).add_(old).mul_(damping)
+                    some.spread(rays.averaged(new.sub_(old), windows[list(batch)]), out=change)
+            volume.sub_(gradient.add_(change), alpha=step).sub_(change, alpha=step * len(views) / len(subset))
+            smooth(volume)
+            if self.options.nonnegative:
+                volume.clamp_(min=0)
+        return volume
+
+
+def _subsets(directions: np.ndarray) -> list[list[int]]:
+    """Each spread over all directions."""
+    count = min(SUBSETS, len(directions))
+    return [sorted(subset.tolist()) for subset in np.array_split(spread_order(directions), count)]
+
+
+def _shares(operator: "ctsdk.Operator", outside: float) -> torch.Tensor:
+    seen = operator.spread(torch.ones(operator.views.shape, device=operator.device))
+    return torch.where(seen > 0.9 * seen.max(), 1.0, outside)
+
+
+def _magnitude(volume: torch.Tensor) -> float:
+    """The typical size of the values that are not zero."""
+    total = float(torch.linalg.vector_norm(volume, 1, dim=(1, 2)).sum())
+    return total and float(torch.linalg.vector_norm(volume, 2, dim=(1, 2)).square().sum()) / total
