@@ -3,6 +3,7 @@ from . import testing as testing
 from . import training as training
 from .backend import Backend as Backend
 from .backend import projector as projector
+from .cluster import mapped as mapped
 from .data.acquisition import Acquisition as Acquisition
 from .data.part import Part as Part
 from .data.plan import Plan as Plan
