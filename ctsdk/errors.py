@@ -49,7 +49,7 @@ def explain(error: "ValidationError") -> str:
 
 def address(path: str | os.PathLike[str]) -> str:
     """A path or URL as it was typed. `Path` folds s3:// to s3:/, and this undoes that."""
-    text = os.fspath(path)
+    text = re.sub("^(file|local):/(?!/)", r"\1:///", os.fspath(path))
     return URL.sub(r"\1://", text.replace(os.sep, "/"), count=1) if is_url(text) else text
 
 

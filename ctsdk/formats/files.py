@@ -138,6 +138,3 @@ def saved(value: T, path: PathLike | None, force: bool) -> T:
     if path is not None:
         save(value, path, force)
     return value
-
-
-FORMATS = {"plan": (".zarr", ".csv", ".tsv", ".txt", ".npy", ".xml", ".json")}

@@ -31,7 +31,7 @@ class Fields:
         self.unused: set[str] = set()
         section = "[xtekct]"
         for line in (line.strip() for line in text.splitlines() if not line.lstrip().startswith(("#", ";"))):
-            name, equals, value = map(str.strip, line.partition("="))
+            name, equals, value = (part.strip().strip('"') for part in line.partition("="))
             section = line.lower() if line.startswith("[") else section
             if equals and section == "[xtekct]":
                 if self.values.get(name.lower(), (name, value))[1] != value:

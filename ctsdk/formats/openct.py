@@ -81,17 +81,17 @@ def read_openct(path: Path) -> Acquisition:
 
 def _acquisition(description: dict[str, Any], folder: Path) -> Acquisition:
     projections, geometry = description["projections"], description["geometry"]
-    if (length := (description.get("units") or {}).get("length", "Millimeter")) != "Millimeter":
+    if (length := (description.get("units") or {}).get("length", "Millimeter")).strip().lower() != "millimeter":
         raise CtsdkError(f"its lengths are in {length}. Export it in Millimeter.")
     if not projections.get("matrices"):
         raise CtsdkError("it has no matrices. Export the free-trajectory variant, or use --geometry circle.")
     matrices = np.array(projections["matrices"], float).reshape(-1, 3, 4)
-    if (count := projections.get("numProjections")) not in (None, 0, len(matrices)):
+    if (count := int(projections.get("numProjections") or 0)) not in (0, len(matrices)):
         raise CtsdkError(f"it declares {count} projections, but has {len(matrices)} matrices.")
-    counts = np.array(geometry["detectorPixel"])
-    if counts.shape != (2,) or not (counts >= 1).all() or not min(geometry["detectorSize"]) > 0:
+    counts, size = np.array(geometry["detectorPixel"], int), np.array(geometry["detectorSize"], float)
+    if not counts.shape == size.shape == (2,) or not ((counts > 0) & (size > 0) & np.isfinite(size)).all():
         raise CtsdkError("its detectorPixel and detectorSize must each be two numbers above 0.")
-    pitch = geometry["detectorSize"] / counts
+    pitch = size / counts
     step = {"Length": pitch, "PixelCount": np.ones(2)}[projections.get("detectorCoordinateDimension", "Length")]
     matrices = _to_pixels(projections.get("detectorCoordinateFrame", CENTERED), counts, step) @ matrices
     for axis in ({"U": 0, "V": 1}[letter] for letter in geometry.get("mirrorDetectorAxis") or ""):

@@ -18,6 +18,10 @@ from ctsdk.storage.outputs import PathLike, is_path, suffix
 COLUMNS = [f"{vector}_{axis}" for vector in ("source", "detector", "u", "v") for axis in "xyz"]
 ROBOT = [f"{tool}_{key}" for tool in ("source", "detector") for key in ("px", "py", "pz", "qw", "qx", "qy", "qz")]
 MATRIX = [f"p{row}{column}" for row in "123" for column in "1234"]
+SHORT = {"s": "source", "src": "source", "d": "detector", "det": "detector"}
+ALIASES = {f"{short}{axis}": f"{name}_{axis}" for short, name in SHORT.items() for axis in "xyz"}
+ANGLE = dict.fromkeys(("angles", "angledeg", "anglesdeg", "degrees", "deg", "theta", "phi", "rotation"), "angle")
+ANGLE |= dict.fromkeys(("view", "index", "projection", "image", "frame", "number", "time"), "other")
 # Formats that have no place for the detector get it as a comment.
 DETECTOR = re.compile(r"ctsdk: (?:(\d+) rows and (\d+) columns of )?pixels ([\d.e+-]+) mm high and ([\d.e+-]+) mm wide")
 
@@ -70,7 +74,7 @@ def _read_values(path: Path) -> tuple[np.ndarray, Shape]:
     if suffix(path) == ".npy":
         with reading(path, "an array of views"):
             return np.array(np.load(path, mmap_mode="r", allow_pickle=False)[:1_000_001], float, ndmin=2), None
-    table = read_table(path, COLUMNS + MATRIX)
+    table = read_table(path, COLUMNS + MATRIX, ALIASES)
     width = mode([sum(map(bool, cells)) for _, cells in table.rows] or [0])
     if set(MATRIX) & set(table.header):
         values = numbers_in(table, MATRIX)
@@ -143,4 +147,7 @@ def read_angles(path: PathLike) -> np.ndarray:
     if suffix(path) == ".npy":
         with reading(path, "an array of angles"):
             return np.load(path, mmap_mode="r", allow_pickle=False).astype(float).ravel()
-    return read_numbers(path, ["angle"], "degrees")[:, 0]
+    table = read_table(path, ["angle"], ANGLE)
+    if table.header and "angle" not in table.header:
+        raise CtsdkError(f"{path} has no column named angle. Name it so, or give only the angles, one on each line.")
+    return numbers_in(table, ["angle"], "degrees")[:, 0]

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -102,12 +102,12 @@ def read_text(path: Path, what: str) -> str:
     return text
 
 
-def read_table(path: PathLike, names: Sequence[str]) -> Table:
-    """The header is the row with most of `names`; what stands above it is a title."""
+def read_table(path: PathLike, names: Sequence[str], aliases: Mapping[str, str] | None = None) -> Table:
+    """The header is the row with most of `names`, or of their `aliases`; what stands above it is a title."""
     path = Path(path)
     with reading(path, "a text table"):
         text = read_text(path, "a text table")
-        keys = {name.replace("_", ""): name for name in names}
+        keys = {name.replace("_", ""): name for name in names} | dict(aliases or {})
 
         def named(cells: list[str]) -> int:
             return len({_heading(cell)[0].replace("_", "") for cell in cells} & keys.keys())

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 
@@ -158,9 +159,14 @@ def _binned(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
 
     def sums(image: np.ndarray) -> np.ndarray:
         height, width = image.shape[0] // rows, image.shape[1] // columns
-        lines = image[: height * rows].reshape(height, rows, -1).sum(axis=1, dtype=np.float32)
-        return sum((lines[:, first : width * columns : columns] for first in range(columns)), np.float32(0))  # type: ignore[return-value]
+        lines = image[: height * rows].reshape(height, rows, -1).sum(axis=1)
+        return reduce(np.add, (lines[:, first : width * columns : columns] for first in range(columns)))
 
-    alive = ~np.isnan(values)
+    means = sums(values) / np.float32(rows * columns)
+    y, x = np.nonzero(np.isnan(means))
+    blocks = values[
+        (rows * y[:, None] + np.arange(rows))[:, :, None], (columns * x[:, None] + np.arange(columns))[:, None]
+    ]
     with np.errstate(invalid="ignore"):
-        return sums(np.where(alive, values, np.float32(0))) / sums(alive)
+        means[y, x] = np.nansum(blocks, axis=(1, 2)) / np.isfinite(blocks).sum(axis=(1, 2))
+    return means

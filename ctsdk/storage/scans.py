@@ -40,7 +40,9 @@ def write_scan(path: Path, scan: Scan) -> None:
     )
     write_array(group, "views", scan.views.vectors, ("view", "vector"))
     shape = scan.views.shape
-    array = create_array(group, "projections", shape, np.float32, (1, *shape[1:]), ("view", "row", "column"))
+    # Noise leaves a sixth to save by packing, which would double the time of each write and read.
+    axes = ("view", "row", "column")
+    array = create_array(group, "projections", shape, np.float32, (1, *shape[1:]), axes, packed=False)
     copy_views(scan.projections, array, "Writing the scan")
 
 

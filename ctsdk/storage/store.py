@@ -23,7 +23,13 @@ def create_store(path: PathLike, kind: str, made_by: dict[str, Any], **descripti
 
 
 def create_array(
-    group: zarr.Group, name: str, shape: tuple[int, ...], dtype: Any, chunks: tuple[int, ...], axes: tuple[str, ...]
+    group: zarr.Group,
+    name: str,
+    shape: tuple[int, ...],
+    dtype: Any,
+    chunks: tuple[int, ...],
+    axes: tuple[str, ...],
+    packed: bool = True,
 ) -> zarr.Array:
     return group.create_array(
         name,
@@ -31,7 +37,7 @@ def create_array(
         dtype=dtype,
         chunks=tuple(max(1, min(chunk, size)) for chunk, size in zip(chunks, shape, strict=True)),
         dimension_names=axes,
-        compressors=[BloscCodec(cname="lz4", clevel=3, shuffle="shuffle"), Crc32cCodec()],
+        compressors=[*[BloscCodec(cname="lz4", clevel=3, shuffle="shuffle")] * packed, Crc32cCodec()],
         # Zarr reads a missing chunk as zeros. Writing every chunk lets `StoredArray` tell that one was lost.
         config={"write_empty_chunks": True},
     )
@@ -95,8 +101,8 @@ class Store:
             self.group = _open_url(path) if is_url(path) else zarr.open_group(Path(path), mode="r")
             attributes: dict[str, Any] = self.group.attrs.asdict()
             self.header: dict[str, Any] = attributes.get("ctsdk", {})
-            if not self.header and "ome" not in attributes:
-                raise CtsdkError(f"{path} is neither a ctsdk store nor an OME-Zarr 0.5 volume.")
+            if not self.header and not attributes.keys() & {"ome", "multiscales"}:
+                raise CtsdkError(f"{path} is neither a ctsdk store nor an OME-Zarr volume.")
             self.kind: str = self.header["kind"] if self.header else "volume"
             newer = self.header.get("format_version", 1) > FORMAT_VERSION
         if newer:

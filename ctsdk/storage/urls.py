@@ -78,6 +78,9 @@ def _is_store(files: Any, root: str) -> bool:
 
 def _fill(files: Any, root: str, send: Any, source: str, names: list[str]) -> None:
     marker = f"{root}/{UNFINISHED}"
+    if not files.async_impl:  # those have real folders; on S3 this would create a bucket whose name was mistyped
+        for folder in {f"{root}/{name}".rpartition("/")[0] for name in (ROOT, *names)}:
+            files.makedirs(folder, exist_ok=True)
     files.pipe(marker, b"")
     try:
         if files.exists(f"{root}/{ROOT}"):

@@ -42,7 +42,7 @@ def read_volume(store: Store) -> Volume:
         values: Any = store.lazy("0")
         return Volume(values, Grid(**store.header["grid"]), **description)
     attributes: dict[str, Any] = store.group.attrs.asdict()
-    image = attributes["ome"]["multiscales"][0]
+    image = attributes.get("ome", attributes)["multiscales"][0]  # version 0.4 has no "ome" around it
     level, axes = image["datasets"][0], image["axes"]
     data: Any = store.lazy(level["path"])
     if [axis["name"].lower() for axis in axes[-3:]] != list("zyx") or any(size != 1 for size in data.shape[:-3]):

@@ -36,6 +36,8 @@ class Circle:
 
     def degrees(self, source: Projections) -> np.ndarray:
         count = len(source.images)
+        if count == 1:
+            raise CtsdkError(f"{source.name} holds 1 image. Give one for each view, or a sinogram as a 2D .npy file.")
         if (self.angles is None) == (self.angle_step is None):
             raise CtsdkError(
                 f"A circle needs either --angles FILE or --angle-step DEGREES; {count} images over a whole turn "

@@ -102,6 +102,29 @@ def test_angles_as_people_save_them(tmp_path, text):
     assert read_angles(tmp_path / "angles.csv").tolist() == [0, 0.5, 1]
 
 
+def test_a_table_of_view_numbers_is_not_taken_for_angles(tmp_path):
+    (tmp_path / "angles.csv").write_text("View\n1\n2\n3\n")
+    with pytest.raises(ctsdk.CtsdkError, match="no column named angle"):
+        read_angles(tmp_path / "angles.csv")
+
+
+def test_short_headings_tell_the_source_from_the_detector(tmp_path):
+    header = ",".join(f"{name}{axis}" for name in ("det", "src", "u", "v") for axis in "XYZ")
+    swapped = poses().vectors[:, [3, 4, 5, 0, 1, 2, *range(6, 12)]]
+    np.savetxt(tmp_path / "views.csv", swapped, delimiter=",", header=header)
+    assert np.array_equal(imported(tmp_path / "views.csv").vectors, poses().vectors)
+
+
+def test_every_flag_that_takes_an_angle_says_degrees():
+    from typer.main import get_command
+
+    from ctsdk_cli.main import app
+
+    flags = [flag for command in get_command(app).commands.values() for flag in command.params]
+    angular = [flag for flag in flags if any(word in flag.name for word in ("angle", "azimuth", "elevation", "tilt"))]
+    assert len(angular) >= 3 and all("degree" in f"{flag.metavar} {flag.help}".lower() for flag in angular)
+
+
 def ctsimu_rig(view):
     geometry = pytest.importorskip("ctsimu.geometry")
     rig, (source, center, u, v) = geometry.Geometry(), view.reshape(4, 3)
@@ -143,8 +166,8 @@ def test_openct_agrees_with_ctsimu_both_ways(tmp_path):
         *((f"images/{n}", 200 + 200 * i) for i, n in enumerate(names)),
     ):
         tifffile.imwrite(tmp_path / name, np.full(SHAPE, level, np.uint16))
-    for given in [tmp_path / "theirs.json"], [tmp_path / "images", tmp_path / "theirs.json"]:
-        scan = ctsdk.import_scan(*given)
+    for arguments in [tmp_path / "theirs.json"], [tmp_path / "images", tmp_path / "theirs.json"]:
+        scan = ctsdk.import_scan(*arguments)
         np.testing.assert_allclose(scan.views.vectors, views.vectors, atol=1e-7)
         np.testing.assert_allclose(np.exp(-scan.projections[:, 0, 0]), [0.1, 0.3, 0.5, 0.7, 0.9], rtol=1e-5)
 

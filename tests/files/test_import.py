@@ -165,6 +165,15 @@ def test_binning_leaves_a_bead_in_place(factor, rows, columns, counts):
     np.testing.assert_allclose(found, scan.views.project(place)[0][:, 0], atol=0.03 / factor)
 
 
+def test_streamed_and_whole_imports_are_equal_at_any_thread_count(tmp_path, monkeypatch):
+    whole = ctsdk.import_scan(COUNTS, VIEWS, flat=FLAT, bin=3)
+    monkeypatch.setattr("ctsdk.storage.scans.BATCH_PIXELS", 5 * 10 * 12)
+    for threads in 1, 7:
+        monkeypatch.setattr("ctsdk.data.stack.THREADS", threads)
+        streamed = ctsdk.import_scan(COUNTS, VIEWS, flat=FLAT, bin=3, output=tmp_path / f"{threads}.zarr")
+        assert np.array_equal(streamed.projections, whole.projections)
+
+
 def test_binning_pools_the_scanners_photons(scanner):
     binned = ctsdk.import_scan(TRUTH, VIEWS, line_integrals=True, bin=2, scanner=scanner).scanner
     assert (binned.photons, binned.detector_shape, binned.pixel_size) == (4 * scanner.photons, (15, 19), 4)

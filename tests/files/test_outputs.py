@@ -6,11 +6,13 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ctsdk
+from truth import free_poses
 
 GRID = ctsdk.Grid((12, 130, 40), 0.5)
 OLD, NEW = (ctsdk.Volume(np.random.default_rng(seed).random(GRID.shape, "f4"), GRID) for seed in (0, 1))
@@ -57,7 +59,8 @@ def room_for(size):
 @pytest.mark.parametrize(
     "extension", ["zarr", "nii.gz", "nii", "tif", "npy", "vgi", "dcm", "csv", "xml", "json", "txt"]
 )
-def test_a_full_disk_leaves_the_previous_output_and_nothing_else(tmp_path, plan, extension):
+def test_a_full_disk_leaves_the_previous_output_and_nothing_else(tmp_path, extension):
+    plan = ctsdk.Plan(free_poses(40), np.arange(40))
     old, new = (OLD, NEW) if extension not in ("csv", "xml", "json", "txt") else (replace(plan, indices=[0]), plan)
     path = ctsdk.save(old, tmp_path / f"out.{extension}")
     before = {file: file.is_file() and file.read_bytes() for file in tmp_path.rglob("*")}
@@ -79,6 +82,15 @@ def test_ctrl_c_between_the_renames_of_a_pair_restores_both(tmp_path, monkeypatc
     with pytest.raises(KeyboardInterrupt):
         ctsdk.save(replace(NEW, data=NEW.data[:3], grid=GRID[:3, :, :]), path, force=True)
     assert_is(path, OLD)
+
+
+def test_a_url_survives_being_made_a_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for url in f"file://{tmp_path}/a/volume.zarr", f"memory://{tmp_path.name}/volume.zarr":
+        assert ctsdk.address(Path(url)) == url
+        ctsdk.save(OLD, url)
+        assert_is(ctsdk.save(NEW, Path(url), force=True), NEW)
+    assert [path.name for path in tmp_path.glob("*/*")] == ["volume.zarr"]
 
 
 @pytest.fixture(scope="module")
@@ -107,9 +119,9 @@ def bucket(tmp_path_factory):
     server.stop()
 
 
-def test_stores_round_trip_through_s3(bucket, cli, tmp_path, monkeypatch, scan):
+def test_stores_round_trip_through_s3(bucket, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    url, small = "s3://scans/day 1/é.zarr", scan[:3]
+    url, small = "s3://scans/day 1/é.zarr", ctsdk.Scan(OLD.data[:3], free_poses(3, shape=(130, 40)))
     stored = ctsdk.import_scan(small.projections, small, line_integrals=True, output=url)
     assert np.array_equal(stored.projections, small.projections) and not list(tmp_path.iterdir())
     assert cli("export", url, "-o", "s3://scans/copy.zarr", "--json").json["output"] == "s3://scans/copy.zarr"

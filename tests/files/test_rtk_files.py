@@ -6,7 +6,7 @@ import pytest
 import ctsdk
 from truth import Ellipsoids, circle, error, free_poses
 
-itk = pytest.importorskip("itk")
+itk, Rtk = pytest.importorskip("itk"), pytest.importorskip("rtk").Rtk
 
 OBJECT, GRID = Ellipsoids(20, (4, -3, 2)), ctsdk.Grid((40, 44, 48), 1.0, (4, -3, 2))
 VOLUME = OBJECT.volume(GRID)
@@ -14,8 +14,6 @@ VOLUME = OBJECT.volume(GRID)
 
 def simulated(geometry, views, grid=GRID, volume=VOLUME):
     """RTK's projections through `geometry`; `views` only says how many pixels there are, and how large."""
-    from rtk import Rtk
-
     projector = Rtk(grid, views)
     projector.geometry = geometry
     return projector.forward(volume)
@@ -49,7 +47,9 @@ def test_a_scan_by_rtk_gives_the_right_values_in_the_right_place(tmp_path, radiu
     writer.WriteFile()
     images = simulated(geometry, circle(np.zeros(60), pixel=1.3, shape=(58, 70)))
     scan = ctsdk.import_scan(images, tmp_path / "geometry.xml", pixel_size=1.3, line_integrals=True)
-    assert error(np.nan_to_num(scan.projections), OBJECT.projections(scan.views)) < 0.03
+    # A curved detector's images are resampled once.
+    flat = Rtk(GRID, scan.views).forward(VOLUME)
+    assert error(np.nan_to_num(scan.projections), flat) < (0.02 if radius else 1e-4)
     volume = ctsdk.reconstruct(scan, iterations=5)
     assert error(volume.data, OBJECT.volume(volume.grid)) < 0.12
 

@@ -160,3 +160,21 @@ def test_a_store_that_declares_an_absurd_size_is_refused_at_once(tmp_path, ours)
     for attempt in ctsdk.load, ctsdk.info, lambda path: ctsdk.export(path, tmp_path / "copy.vgi"):
         with pytest.raises(ctsdk.CtsdkError, match="missing" if ours else "GiB"):
             attempt(path)
+
+
+def test_voxels_beyond_the_reach_of_32_bits_are_found(tmp_path):
+    sparse = np.lib.format.open_memmap(tmp_path / "large.npy", "w+", np.uint8, (4200, 1024, 1024))
+    sparse[4199, 1000, 3] = 7
+    sparse.flush()
+    volume = ctsdk.load(tmp_path / "large.npy", lazy=True)
+    assert volume.grid.size > 2**32 and np.argwhere(volume.data[-1]).tolist() == [[1000, 3]]
+
+
+def test_an_ome_zarr_of_the_previous_version_is_read(tmp_path):
+    group = zarr.create_group(tmp_path / "old.zarr", zarr_format=2)
+    group.create_array("s0", data=VOLUME.data[None])
+    axes = [{"name": "c"}, *({"name": name, "unit": "micrometer"} for name in "zyx")]
+    level = {"path": "s0", "coordinateTransformations": [{"type": "scale", "scale": [1, 30, 20, 10]}]}
+    group.attrs["multiscales"] = [{"version": "0.4", "axes": axes, "datasets": [level]}]
+    volume = ctsdk.load(tmp_path / "old.zarr")
+    assert np.array_equal(volume.data, VOLUME.data) and volume.grid.voxel_size == (0.03, 0.02, 0.01)
