@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/ctsdk demo --force
 
 test: lint
-	$(BIN)/pytest -q
+	CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q
 
 test-gpu: .venv/installed-test
 	CTSDK_REQUIRE_GPU=1 $(BIN)/pytest -q -m gpu -rs

@@ -30,6 +30,7 @@ Projector = Annotated[str | None, typer.Option(metavar="NAME", help="Default: th
 DefectSize = Annotated[float, typer.Option(metavar="MM", help="The diameter of the pore to show.")]
 Fixture = Annotated[Path | None, typer.Option(help="A part or mesh that holds the part, in the rig's frame.")]
 FixtureMaterial = Annotated[str | None, typer.Option(help="The material of a fixture's mesh.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers do the work.")]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="PLUGIN.KEY=VALUE", help="An option for a plugin; repeatable.")
 ]
