@@ -58,6 +58,7 @@ from .reconstruction.hardening import correct_hardening as correct_hardening
 from .reconstruction.overflow import overflowing_rays as overflowing_rays
 from .registry import create_plugin as create_plugin
 from .registry import plugins as plugins
+from .scaffold.package import new_plugin as new_plugin
 from .storage.examples import kept_example as kept_example
 from .storage.outputs import default_output as default_output
 from .workflows.comparison import compare as compare
