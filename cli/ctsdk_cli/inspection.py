@@ -21,6 +21,7 @@ from ctsdk_cli.common import (
     Report,
     Roi,
     Scanner,
+    Scheduler,
     Seed,
     Set,
     Units,
@@ -56,6 +57,7 @@ def simulate(
     projector: Projector = None,
     device: Device = None,
     options: Set = None,
+    scheduler: Scheduler = None,
     seed: Seed = 0,
     output: Output = None,
     force: Force = False,
@@ -67,7 +69,7 @@ def simulate(
         part, plan, defect=defect, scanner=scanner, part_pose=part_pose, noise=noise, shift=shift, turn=turn,
         scale=scale, wall=wall, waviness=waviness, jitter=jitter, fixture=fixture, fixture_material=fixture_material,
         material=material, units=units, voxel_size=voxel_size, projector=projector, device=device,
-        options=settings(options), seed=seed, output=output, force=force,
+        options=settings(options), scheduler=scheduler, seed=seed, output=output, force=force,
     )  # fmt: skip
     show({"output": output, **scan.summary()}, as_json, ("grid", "scanner"))
 

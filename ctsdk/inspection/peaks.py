@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ctsdk.backend import Backend
 from ctsdk.geometry.grid import Grid
+from ctsdk.geometry.sphere import fibonacci_sphere
 from ctsdk.inspection.scores import Filter, Scores
 from ctsdk.inspection.territory import Territory
 from ctsdk.prior.model import Model
@@ -16,6 +17,9 @@ NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 LOBES = 3.5  # in widths: this near to a higher peak, one may be its side lobe
 MOST, FEWEST = 1000, 20  # peaks inside the material that are followed up, per filter and region
 MOST_AT_SURFACE = 10
+SHELLS = np.vstack([radius * fibonacci_sphere(80) for radius in (LOBES, 5)])
+BEYOND_NOISE = 3.3  # standard deviations; noise alone seldom gets further in the shells
+STREAK_ERROR = 0.1  # at most, of the response to a pore of the filter's size; so such a pore always stands out
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +51,7 @@ def find_peaks(scores: Scores, territory: Territory, backend: Backend, least: fl
         wanted = territory.holds(points, kernel.radius) & (model.at(points) > 0.005)
         voxels = _dominant(heights, voxels[wanted][: 4 * MOST], round(LOBES * kernel.width / kernel.size))
         points, high = grid.point(voxels), heights[*voxels.T] > 0.7 * least
-        buried = model.buried(points, cover(model, 0.7 * kernel.radius, pixel) * 0.8)
+        buried = territory.buried(points, cover(model, 0.7 * kernel.radius, pixel) * 0.8)
         inner = buried & (np.cumsum(buried) <= np.where(high, MOST, FEWEST))
         kept = inner | (~buried & high & (np.cumsum(~buried) <= MOST_AT_SURFACE))
         points, values = climb(scores, model, points[kept])
@@ -77,4 +81,16 @@ def climb(scores: Scores, model: Model, points: np.ndarray) -> tuple[np.ndarray,
         values = scores.at(tried.reshape(-1, 3), attenuation).reshape(tried.shape[:2])
         best = np.arange(len(points)), np.abs(values).argmax(axis=1)
         points = tried[best]
-    return points, values[best]
+    return points, _discounted(scores, model, points, values[best])
+
+
+def _discounted(scores: Scores, model: Model, points: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The model's errors can agree between views, as a defect does. But they also show in a shell around the peak."""
+    kernel, values = scores.filter, values.copy()
+    high = np.abs(values) > BEYOND_NOISE
+    around, weights = scores.totals((points[high, None] + kernel.width * SHELLS).reshape(-1, 3))
+    beyond_noise = (np.abs(around) - BEYOND_NOISE / np.sqrt(weights)).reshape(-1, len(SHELLS)).max(axis=1, initial=0)
+    most = STREAK_ERROR * kernel.response(kernel.radius) * attenuation_near(model, points[high], kernel.width)
+    ratios = np.minimum(0.4 * beyond_noise, most) / (np.abs(scores.totals(points[high])[0]) + 1e-20)
+    values[high] /= np.hypot(1, values[high] * ratios)
+    return values

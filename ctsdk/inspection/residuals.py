@@ -15,7 +15,7 @@ from ctsdk.prior.registration import Registration
 
 MARGIN = 18  # pixels; what the filters reach
 MOST_PIXELS = MOST_VOXELS = 2**26  # pixels are binned until the views, and the maps, are no larger
-BLUR = 0.17  # pixels², the variance by which a detector and the interpolation spread a point
+BLUR = 0.12  # pixels², the variance by which a detector and the interpolation spread a point
 
 
 class Windows:
@@ -74,7 +74,7 @@ class Shadow:
         """A blurred ball is taken as a larger and fainter one with a soft rim, which keeps its volume."""
         offset, wider = offset.astype(np.float32), math.sqrt(radius**2 + 4 * BLUR * self._size**2)
         inside = wider**2 - (self._misses - 2 * self._nearest @ offset + offset @ offset - (self._rays @ offset) ** 2)
-        rim = 0.8 * wider * self._size
+        rim = wider * min(0.8 * self._size, wider)
         outer, inner = (inside + rim).clip(0), (inside - rim).clip(0)
         return (outer * np.sqrt(outer) - inner * np.sqrt(inner)) * float(2 / (3 * rim) * (radius / wider) ** 3)
 

@@ -30,7 +30,7 @@ class Search:
         self._spreads = dict.fromkeys(self._filters, 1.0)
         self._pixel = self._octaves[0].size
         points, self._volume = territory.survey()
-        self._points = points[self._model.buried(points, self._cover(defect_size / 2))]
+        self._points = points[territory.buried(points, self._cover(defect_size / 2))]
         self.threshold = limits.threshold(list(self._filters), self._volume, false_alarm)
         self.defects: list[Defect] = []
         self.marks: list[Deviation] = []
@@ -101,7 +101,7 @@ class Search:
         radius = ball.radius * (abs(contrast) ** (1 / 3) if contrast < 0 else 1)
         if not self._territory.holds(ball.center[None], radius)[0]:
             return
-        if not model.buried(ball.center[None], self._cover(radius))[0]:
+        if not self._territory.buried(ball.center[None], self._cover(radius))[0]:
             if radius > self._pixel and abs(contrast) > MARKED:
                 self.marks.append(self._mark(ball, contrast))
             return

@@ -14,6 +14,7 @@ from ctsdk.formats.files import load
 from ctsdk.geometry.grid import Grid
 from ctsdk.prior.alignment import paths_of
 from ctsdk.prior.comparison import difference
+from ctsdk.prior.level import Level
 from ctsdk.prior.model import Model
 from ctsdk.prior.registration import Registration
 from ctsdk.prior.search import spread
@@ -21,7 +22,7 @@ from ctsdk.storage.outputs import suffix
 from ctsdk.workflows.parts import MESHES, Materials, as_part, listed
 
 KEPT_PIXELS = 2**27  # a larger scan is rewritten view by view, as it is read
-HOLLOW = 0.25  # if this share of the rays meets clearly less than the model, they say little about beam hardening
+HOLLOW = 0.25  # of the rays through the part
 
 
 def load_prior(source: Any, material: Materials = None, units: str | None = None, voxel_size: Any = None) -> Model:
@@ -59,6 +60,16 @@ class PriorFit:
     metadata: dict[str, Any]
 
 
+def _is_hollow(level: Level, predicted: np.ndarray, inside: np.ndarray) -> bool:
+    """Whether so much of the model is missing that the curve was fitted to holes. A fixture would also fill the air."""
+    left = level.images - predicted
+    off = np.abs(left) > 0.05 * level.span + 3 * np.sqrt(level.variance)
+    air = level.alive & (predicted < 0.01 * level.span)
+    if np.count_nonzero(off & air) > 0.02 * np.count_nonzero(air):
+        off &= left < 0
+    return np.count_nonzero(off & inside) > HOLLOW * np.count_nonzero(inside)
+
+
 class _Projections:
     """The projections of `start`, plus the scan's difference from the model without its beam hardening."""
 
@@ -72,8 +83,10 @@ class _Projections:
         # Each material gets the attenuation with which the rays through it add up to what the curve gives.
         rows, hits = paths[:, inside].astype(float), paths[:, inside] > 0
         self.values = np.linalg.lstsq(hits @ rows.T, hits @ predicted[inside].astype(float))[0].astype(np.float32)
-        short = level.images < 0.95 * predicted - 3 * np.sqrt(level.variance)
-        self._hollow = np.count_nonzero(short & inside) > HOLLOW * np.count_nonzero(inside)
+        self._hollow = _is_hollow(level, predicted, inside)
+        if self._hollow:  # then the fullest of the long rays say what the material is like
+            long = inside & (paths[0] > 0.7 * paths[0][inside].max())
+            self.values *= np.quantile(level.images[long] / (self.values @ paths[:, long]), 0.98)
         attenuation = sum(value * channel for value, channel in zip(self.values, model.channels, strict=True))
         self.start = np.ascontiguousarray(Volume(np.maximum(attenuation, 0), model.grid).resampled(grid).data)
 

@@ -82,8 +82,10 @@ class Level:
 
     def match(self, predicted: np.ndarray) -> float:
         """The share of the model's edges that the scan shows in the same place."""
-        edges = blur(bands(predicted)[0] ** 2, WINDOW)
+        fine, left = bands(predicted)[0], bands((self.images - predicted) * self.alive)[0]
+        edges = blur(fine**2, WINDOW)
         marked = self.alive * edges / (edges + 4 * self.floor + edges.mean() / 4)
-        shown = self.powers(self.images - predicted)[0] < 0.15 * edges + 3 * self.floor
+        # Only what lies along the model's edges counts against them; a fixture's mostly cross them.
+        shown = np.abs(blur(fine * left, WINDOW)) < 0.25 * edges + np.sqrt(edges * self.floor)
         faint = np.ptp(predicted) < 5 * np.sqrt(self.floor.min()) + 0.02 * self.span
         return 0.0 if faint else float((marked * shown).sum() / max(marked.sum(), 1e-9))

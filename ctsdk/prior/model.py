@@ -72,9 +72,14 @@ class Model:
         grid = Grid.from_origin(last - first + 2 * room, self.grid.voxel_size, self.grid.point(first - room))
         grid.require_memory(12 * len(self.channels), "The model")
         padding = np.column_stack([low - first + room, last + room - high])
-        return self.mapped(
-            lambda data: np.pad(data[*map(slice, low, high)].astype(np.float32, copy=False), padding), grid
-        )
+        flat = (np.array(self.grid.shape) == 1)[:, None]
+
+        def framed(data: np.ndarray) -> np.ndarray:
+            cropped = data[*map(slice, low, high)].astype(np.float32, copy=False)
+            # A single slice stands for a part that goes on above and below it.
+            return np.pad(np.pad(cropped, padding * flat, "edge") if flat.any() else cropped, padding * ~flat)
+
+        return self.mapped(framed, grid)
 
     def mapped(self, change: Callable[[np.ndarray], np.ndarray], grid: Grid) -> "Model":
         channels = tuple(map(change, self.channels))

@@ -13,7 +13,7 @@ from ctsdk.errors import CtsdkError
 from ctsdk.geometry.sphere import unit
 from ctsdk.physics.spectrum import Beam
 from ctsdk.prior import search
-from ctsdk.prior.alignment import SHARED, WALL, Fit, align, first_fit, prediction, step
+from ctsdk.prior.alignment import SHARED, WALL, Fit, align, first_fit, paths_of, prediction, step
 from ctsdk.prior.level import Level
 from ctsdk.prior.model import Model
 from ctsdk.prior.noise import Noise
@@ -24,7 +24,7 @@ from ctsdk.progress import track
 FITTED_VIEWS = 32  # what all views share is fitted to this many
 ACROSS, MOST_VOXELS = 140, 4e6  # of the finest model that is moved about
 BATCH_PIXELS = 2**21
-SURE, LEAST_MATCH = 0.9, 0.6  # shares of the model's edges: below the first, other mountings are tried
+SURE, LEAST_MATCH = 0.997, 0.65  # shares of the model's edges: below the first, other mountings are tried
 SIZE_ERROR, ATTENUATION_ERROR = 0.05, 3.0  # the most that is put down to the making of the part, and to the spectrum
 
 
@@ -66,6 +66,7 @@ class Registration:
             fit = step(level, self.model, fit, np.zeros((SHARED, 0)), nudge=False)
         self.curve = fit.curve
         self._check_attenuation()
+        self._weigh_materials(paths_of(level, self.model, fit.placement.views(level.views)))
         del self._stages
 
     def _read(self, indices: np.ndarray) -> np.ndarray:
@@ -116,7 +117,8 @@ class Registration:
                 poses = search.promising(middle, search.lookalikes(middle[1], fit.placement.matrix), 5, 8)
             stages = [coarse, middle] if whole_turn else [middle]
             other = self._settled(search.best_of(stages, start, poses, self._free(), self.noise.ceiling).placement)
-            if other[2] < cost - search.TIE or (match < LEAST_MATCH / 2 and other[1] > match):
+            # A symmetric part fits as well turned over, and must then stay as it is said to lie.
+            if other[1] > match + 1 - SURE and (other[2] < cost - search.TIE or match < LEAST_MATCH / 2):
                 fit, match, cost = other
         return fit
 
@@ -151,6 +153,18 @@ class Registration:
                     break
             nudges[indices] = fit.placement.nudges
         return nudges
+
+    def _weigh_materials(self, paths: np.ndarray) -> None:
+        """Give further materials, in the model's `solid`, the contrast that a pore in them has in this beam."""
+        before, solid = self.curve(paths), self.model.solid
+        for index, channel in enumerate(self.model.channels[1:], 1):
+            rays = (paths[index] > 0.2 * paths[index].max()) & (before < self.curve.ceiling)
+            if rays.any():
+                less = paths[:, rays]
+                less[[0, index]] -= (length := 0.1 * less[index])
+                ratio = np.median((before[rays] - self.curve(less)) / (length * self.curve.slope(less) + 1e-12))
+                solid = solid + np.float32(np.clip(ratio, 0.3, 3) - 1) * channel
+        self.model = replace(self.model, solid=solid)
 
     def _check_match(self, fit: Fit) -> None:
         if self.match < LEAST_MATCH:

@@ -67,11 +67,11 @@ def inspect(
     check_settings(options, backend.plugin)
     model = load_prior(object, material, units, voxel_size)
     regions = () if whole else regions or model.regions
-    Territory(model, regions).survey()  # refuses an empty region, once for all scans
+    Territory(model, model, regions).survey()  # refuses an empty region, once for all scans
 
     def inspected(name: str, source: Any) -> Inspection:
         registration = Registration(loaded(source, "scan"), model, backend)
-        search = Search(registration, Territory(registration.model, regions), defect_size, false_alarm)
+        search = Search(registration, Territory(registration.model, model, regions), defect_size, false_alarm)
         surface = sorted(deviations(registration.surface) + search.marks, key=lambda patch: -abs(patch.deviation))
         return Inspection(
             name, *_verdict(search, surface, defect_size, tolerance), tuple(search.defects), tuple(surface),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ctsdk.backend import choose_backend
+from ctsdk.cluster import views_from
 from ctsdk.data.acquisition import ASSUMED
 from ctsdk.data.part import Part
 from ctsdk.data.plan import Plan
@@ -52,6 +53,7 @@ def simulate(
     projector: str | None = None,
     device: str | None = None,
     options: Settings = None,
+    scheduler: str | None = None,
     seed: int = 0,
     output: PathLike | None = None,
     force: bool = False,
@@ -60,6 +62,7 @@ def simulate(
 
     `scanner`, `part_pose` and `fixture` replace the plan's; its views stay. With `output` the scan streams to disk.
     `shift` to `jitter` are the `Imperfections` of a real scan. As in one, the result holds only the nominal geometry.
+    With `scheduler`, the address of a Dask scheduler, its workers compute the views.
     """
     check_format(output, "scan", force, [*listed(object), plan, scanner, part_pose, fixture])
     flaws = Imperfections.parse(shift, turn, scale, wall, waviness, jitter)
@@ -93,11 +96,12 @@ def simulate(
     grid = scanned_grid(part, holder and Fixture(holder, np.linalg.inv(pose)))
     materials = tuple(dict.fromkeys(part.materials + (holder.materials if holder else ())))
     scan = Scan(simulation, views, rig, pose, grid, regions, simulation.effective_energy(), made_by, materials)
-    if output is not None:
-        return load(save(scan, output, force))
-    require_memory(4 * math.prod(views.shape), "The scan", "Give output=, so that it streams to disk.")
-    projections = np.empty(views.shape, np.float32)
-    copy_views(simulation, projections, "Simulating")
+    with views_from(simulation, scheduler) as source:
+        if output is not None:
+            return load(save(replace(scan, projections=source), output, force))
+        require_memory(4 * math.prod(views.shape), "The scan", "Give output=, so that it streams to disk.")
+        projections = np.empty(views.shape, np.float32)
+        copy_views(source, projections, "Simulating")
     return replace(scan, projections=projections)
 
 
