@@ -38,6 +38,7 @@ def write_scan(folder: Path, views: int, pixels: int) -> None:
 
 
 def measure(name: str, command: list[str], folder: Path) -> None:
+    os.sync()  # or the previous run's writing would count here
     started = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)

@@ -93,6 +93,7 @@ def _header(volume: Volume, digest: str) -> pydicom.Dataset:
         "RescaleType": "HU" if volume.unit == "HU" else "US",
         **({"SyntheticData": "YES"} if synthetic else {}),
     }
-    header.update(values)
+    for keyword, value in values.items():
+        setattr(header, keyword, value)
     header.private_block(*PRIVATE, create=True).add_new(1, "UT", json.dumps(volume.description()))
     return header

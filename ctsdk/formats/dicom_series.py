@@ -71,8 +71,7 @@ def _hounsfield(path: Path) -> np.ndarray:
 
 def read_dicom(path: Path) -> Volume:
     """The one series in a folder, or that of a file in it. No slice may be missing."""
-    folder = path if path.is_dir() else path.parent
-    files = sorted(file for file in folder.rglob("*" if path.is_dir() else f"*{path.suffix}") if file.is_file())
+    files = sorted(filter(Path.is_file, path.rglob("*") if path.is_dir() else path.parent.glob(f"*{path.suffix}")))
     found, unreadable = find_series(file for file in files if not file.name.startswith("."))
     for file in unreadable[:1]:
         raise CtsdkError(f"{file} is damaged or is not DICOM. Copy it again.")

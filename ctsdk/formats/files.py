@@ -54,7 +54,8 @@ def check_options(options: Settings, sources: Iterable[Any], output: PathLike | 
     """Refuse an option for a format that the job does not use."""
     if options:
         used = [find_format(source, None, options=options) for source in filter(is_path, sources)]
-        check_settings(options, *filter(None, [*used, output and find_format(output, None, True, options)]))
+        used += [find_format(output, None, True, options)] if output else []
+        check_settings(options, *filter(None, used))
 
 
 def reader(path: PathLike, kind: str | None, options: Settings = None) -> Format:

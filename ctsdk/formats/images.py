@@ -161,7 +161,7 @@ def _open_tiff(path: Path, _: bool) -> Opened:
     with tifffile.TiffFile(path) as file:
         page: Any = file.pages[0]
         size = (page.imagelength, page.imagewidth)
-        dtype = np.dtype(page.dtype).newbyteorder(file.byteorder)  # type: ignore[call-overload]
+        dtype = np.dtype(page.dtype).newbyteorder(file.byteorder)
         _check(path, (1, *size), dtype)
         stated = _stated_count(file, size)
         if page.samplesperpixel > 1 and page.planarconfig == 2:  # a stack of 3 or 4, which writers take for colour

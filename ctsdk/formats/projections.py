@@ -145,4 +145,4 @@ def calibration_image(value: Any, flag: str, shape: tuple[int, ...]) -> Any:
     if images.shape[1:] != shape:
         sizes = [" x ".join(map(str, size)) for size in (images.shape[1:], shape)]
         raise CtsdkError(f"{flag} has {sizes[0]} pixels, but the projections have {sizes[1]}. Give one of this scan.")
-    return (sum(images[index].astype(float) for index in range(len(images))) / len(images)).astype(np.float32)
+    return np.float32(sum(images[index].astype(float) for index in range(len(images))) / len(images))

@@ -64,7 +64,8 @@ def _parse(text: str) -> tuple[np.ndarray, float]:
     root = ElementTree.fromstring(text.lstrip())
     if root.tag != ROOT or root.get("version") not in ("2", "3"):
         raise CtsdkError(f"it is not a {ROOT} of version 2 or 3.")
-    state, rows, stated = dict.fromkeys(KNOWN.values(), 0.0), [], {}
+    state, stated = dict.fromkeys(KNOWN.values(), 0.0), {}
+    rows: list[list[float]] = []
     for child in root:
         is_view = child.tag.lower() == "projection"
         for element in child if is_view else [child]:

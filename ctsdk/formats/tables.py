@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ctsdk.errors import CtsdkError, reading
-from ctsdk.storage.outputs import PathLike
+from ctsdk.storage.outputs import PathLike, suffix
 
 MAX_BYTES = 64 * 2**20
 SEPARATORS = "\t;,| "
@@ -186,4 +186,5 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
         return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
     with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows([inert(cell) for cell in row] for row in (header, *rows))
+        writer = csv.writer(file, delimiter="\t" if suffix(path) == ".tsv" else ",", lineterminator="\n")
+        writer.writerows([inert(cell) for cell in row] for row in (header, *rows))

@@ -31,7 +31,8 @@ class Correction:
         resample: Callable[[int, np.ndarray], np.ndarray] | None = None,
     ) -> None:
         self._images, self._dark, self._resample = images, np.float32(dark), resample
-        self._logarithm, self._ceiling = not line_integrals, None
+        self._logarithm = not line_integrals
+        self._ceiling: int | None = None  # the reading of a saturated pixel
         self.air_level: float | None = None
         samples = images[np.unique(np.linspace(0, len(images) - 1, SAMPLES).round().astype(int))]
         if line_integrals:

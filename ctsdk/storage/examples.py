@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ctsdk.errors import CtsdkError
 from ctsdk.storage.outputs import staged
 from ctsdk.storage.provenance import provenance
 from ctsdk.storage.store import Store, StoredArray, create_store, write_array
@@ -15,11 +16,18 @@ CHUNK_BYTES = 2**22
 def kept_example(path: Path, make: Callable[[], Mapping[str, np.ndarray]]) -> dict[str, StoredArray]:
     """The arrays stored at `path`, after `make` has made them if they were not there. They are read when indexed."""
     if not path.exists():
-        arrays = make()
-        with staged(path) as draft:
-            group = create_store(draft, "example", provenance("train"), arrays=list(arrays))
-            for name, data in arrays.items():
-                axes = tuple(f"axis{index}" for index in range(data.ndim))
-                write_array(group, name, data, axes, (CHUNK_BYTES // data[0].nbytes, *data.shape[1:]))
+        try:
+            _write(path, make())
+        except CtsdkError:
+            if not path.exists():  # else another process of the training was quicker
+                raise
     store = Store(path, "example")
     return {name: store.lazy(name) for name in store.header["arrays"]}
+
+
+def _write(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    with staged(path) as draft:
+        group = create_store(draft, "example", provenance("train"), arrays=list(arrays))
+        for name, data in arrays.items():
+            axes = tuple(f"axis{index}" for index in range(data.ndim))
+            write_array(group, name, data, axes, (CHUNK_BYTES // data[0].nbytes, *data.shape[1:]))

@@ -104,6 +104,7 @@ def _swap_in(folder: Path, target: Path, force: bool) -> None:
     # The old all leave before the new arrive, so that no header ever stands beside another's data.
     names = [*others, target.name]
     moves = [(target.with_name(name), folder / f"previous-{name}") for name in names if target.with_name(name).exists()]
+    moves = moves if force else []  # what has appeared since the check is another process's
     moves += [(folder / name, target.with_name(name)) for name in names]
     started = 0
     try:

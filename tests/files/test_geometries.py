@@ -40,7 +40,7 @@ def landing(matrices, views):
     return scaled[..., :2] / scaled[..., 2:]
 
 
-@given(st.integers(0, 10**6), st.sampled_from(["csv", "txt", "npy", "xml", "json", "zarr"]))
+@given(st.integers(0, 10**6), st.sampled_from(["csv", "tsv", "txt", "npy", "xml", "json", "zarr"]))
 def test_free_poses_survive_each_format(tmp_path, seed, extension):
     views = poses(seed)
     path = ctsdk.save(plan_of(views), tmp_path / f"plan é.{extension}", force=True)

@@ -124,7 +124,8 @@ def test_stores_round_trip_through_s3(bucket, cli, tmp_path, monkeypatch):
     url, small = "s3://scans/day 1/é.zarr", ctsdk.Scan(OLD.data[:3], free_poses(3, shape=(130, 40)))
     stored = ctsdk.import_scan(small.projections, small, line_integrals=True, output=url)
     assert np.array_equal(stored.projections, small.projections) and not list(tmp_path.iterdir())
-    assert cli("export", url, "-o", "s3://scans/copy.zarr", "--json").json["output"] == "s3://scans/copy.zarr"
+    result = cli("export", url, "-o", "s3://scans/copy.zarr", "--json")
+    assert (result.json["output"], result.stderr) == ("s3://scans/copy.zarr", "")
     assert np.array_equal(ctsdk.load("s3://scans/copy.zarr").projections, small.projections)
     bucket.rm("scans/copy.zarr/projections/c/1/0/0")
     bucket.pipe("scans/photos.zarr/cat.jpg", b"cat")

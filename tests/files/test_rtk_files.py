@@ -6,16 +6,19 @@ import pytest
 import ctsdk
 from truth import Ellipsoids, circle, error, free_poses
 
-itk, Rtk = pytest.importorskip("itk"), pytest.importorskip("rtk").Rtk
+itk = pytest.importorskip("itk")  # RTK itself loads on first use, which is slow
+pytestmark = pytest.mark.filterwarnings("ignore:builtin type:DeprecationWarning")
 
 OBJECT, GRID = Ellipsoids(20, (4, -3, 2)), ctsdk.Grid((40, 44, 48), 1.0, (4, -3, 2))
 VOLUME = OBJECT.volume(GRID)
 
 
 def simulated(geometry, views, grid=GRID, volume=VOLUME):
-    """RTK's projections through `geometry`; `views` only says how many pixels there are, and how large."""
+    """RTK's projections of `views`. With a `geometry`, they only say how many pixels there are, and how large."""
+    from rtk import Rtk
+
     projector = Rtk(grid, views)
-    projector.geometry = geometry
+    projector.geometry = projector.geometry if geometry is None else geometry
     return projector.forward(volume)
 
 
@@ -48,7 +51,7 @@ def test_a_scan_by_rtk_gives_the_right_values_in_the_right_place(tmp_path, radiu
     images = simulated(geometry, circle(np.zeros(60), pixel=1.3, shape=(58, 70)))
     scan = ctsdk.import_scan(images, tmp_path / "geometry.xml", pixel_size=1.3, line_integrals=True)
     # A curved detector's images are resampled once.
-    flat = Rtk(GRID, scan.views).forward(VOLUME)
+    flat = simulated(None, scan.views)
     assert error(np.nan_to_num(scan.projections), flat) < (0.02 if radius else 1e-4)
     volume = ctsdk.reconstruct(scan, iterations=5)
     assert error(volume.data, OBJECT.volume(volume.grid)) < 0.12
