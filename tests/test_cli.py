@@ -7,20 +7,25 @@ import numpy as np
 import pytest
 
 import ctsdk
+from commands import run
 
 
-def test_the_main_job(cli, tmp_path):
+def test_the_main_job(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "rig.toml").write_text("detector_shape = [120, 130]")
     cli("phantom", "heart-gear", "--variant", 2, "--voxel-size", 1, "-o", "gear.zarr")
-    selected = cli("select", "--object", "gear.zarr", "-k", 30, "--candidates", 200, "--scanner", "rig.toml", "--json")
+    selected = run(
+        "select --object gear.zarr -k 30 --candidates 200 --scanner rig.toml --selector pulp --no-predict --json"
+    )
     assert selected.json["selector"] == "pulp" and selected.json["detector_shape"] == [120, 130]
     assert len(set(selected.json["indices"])) == 30 and selected.json["seconds"] > 0
-    cli("export", "gear.plan.zarr", "-o", "plan.csv")
-    cli("simulate", "--object", "gear.zarr", "--plan", "plan.csv", "--scanner", "rig.toml", "--seed", 4)
-    cli("reconstruct", "gear.scan.zarr", "--iterations", 2)
-    assert cli("compare", "gear.volume.zarr", "gear.zarr", "--roi", "0,-27,20,5", "--json").json["rmse"] < 0.01
+    run("export gear.plan.zarr -o plan.csv")
+    run("simulate --object gear.zarr --plan plan.csv --scanner rig.toml --seed 4")
+    run("reconstruct gear.scan.zarr --iterations 2")
+    assert run("compare gear.volume.zarr gear.zarr --roi 0,-27,20,5 --json").json["rmse"] < 0.01
     made_by = cli("info", "gear.scan.zarr", "--json").json["made_by"]
     assert (made_by["command"], made_by["seed"], made_by["versions"]["numpy"]) == ("simulate", 4, np.__version__)
+    assert len(cli("info", "nothing.zarr", ok=False).stderr.splitlines()) == 1
 
 
 @pytest.mark.parametrize(
@@ -41,13 +46,14 @@ def test_the_main_job(cli, tmp_path):
         ("info nothing.zarr", "does not exist"),
     ],
 )
-def test_bad_input_gets_a_message_and_leaves_nothing(cli, tmp_path, gear, scan, command, cause):
+def test_bad_input_gets_a_message_and_leaves_nothing(monkeypatch, tmp_path, gear, scan, command, cause):
+    monkeypatch.chdir(tmp_path)
     ctsdk.save(gear, tmp_path / "gear.zarr")
     ctsdk.save(scan, tmp_path / "scan.zarr")
     shutil.rmtree(ctsdk.save(gear, tmp_path / "cut.zarr") / "0" / "c")
     (tmp_path / "empty.stl").write_text("solid nothing\nendsolid nothing\n")
     before = sorted(tmp_path.iterdir())
-    result = cli(*command.split(), ok=False)
+    result = run(command, ok=False)
     assert cause in result.stderr and len(result.stderr.splitlines()) == 1 and not result.stdout
     assert sorted(tmp_path.iterdir()) == before
 

@@ -132,7 +132,7 @@ def trainer(tmp_path_factory, gear):
         rig = {"k": 10, "scanner": folder / "rig.toml", "candidates": 60}
         return ctsdk.train("selector", folder / "gear.zarr", folder / name, **rig, options=options, resume=resume)
 
-    train.choose = partial(ctsdk.select, scanner=folder / "rig.toml", candidates=60, defect_size=8)
+    train.choose = partial(ctsdk.select, scanner=folder / "rig.toml", candidates=60, defect_size=8, predict=False)
     return train
 
 
@@ -143,7 +143,7 @@ def trained(trainer):
 
 @pytest.mark.filterwarnings("error::ctsdk.CtsdkWarning")
 def test_a_model_learns_its_label_and_selects_from_a_part_or_a_scan(trainer, trained, gear, tmp_path):
-    label, learned = trainer.choose(gear, 10), trainer.choose(gear, 10, model=trained.model)
+    label, learned = trainer.choose(gear, 10, selector="pulp"), trainer.choose(gear, 10, model=trained.model)
     assert learned.selector == "ranking" and len(set(label.indices) & set(learned.indices)) >= 6  # chance gives 1.7
     everything = trainer.choose(gear, 60, selector="uniform")
     scan = ctsdk.simulate(gear.sound(), replace(everything, indices=np.arange(60)), output=tmp_path / "all.zarr")
@@ -185,3 +185,12 @@ def test_the_reconstruction_loss_falls_without_a_label(trainer):
     history = trainer("unlabelled", loss="reconstruction", epochs=24, checkpoint_every=6).history
     random_choice = (1 - 10 / 60) / 10
     assert history[-1]["error"] < 0.7 * min(history[0]["error"], random_choice)
+
+
+@pytest.mark.filterwarnings("ignore::ctsdk.CtsdkWarning")
+class TestRanking(ctsdk.testing.SelectorContract):
+    name = "ranking"
+
+    @pytest.fixture
+    def model(self, trained):
+        return trained.model

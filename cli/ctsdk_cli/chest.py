@@ -18,11 +18,12 @@ def prepare(
     folder: Annotated[Path, typer.Argument(help="Holds DICOM series or NIfTI files, and perhaps a patients.csv.")],
     output: common.Output = None,
     seed: common.Seed = 0,
+    scheduler: common.Scheduler = None,
     force: common.Force = False,
     as_json: common.Json = False,
 ) -> None:
     """Turn a folder of chest CTs into a dataset without identifiers. Run it again to go on after a stop."""
-    result = ctsdk.prepare(folder, output, seed=seed, force=force)
+    result = ctsdk.prepare(folder, output, seed=seed, scheduler=scheduler, force=force)
     for entry in result["skipped"]:
         ctsdk.warn(f"Skipped: {entry['reason']}")
     common.show(result if as_json else {**result, "skipped": len(result["skipped"])}, as_json, hide=("sources",))

@@ -32,6 +32,7 @@ def train(
     set_: common.Set = None,
     seed: common.Seed = 0,
     device: common.Device = None,
+    scheduler: common.Scheduler = None,
     force: common.Force = False,
     as_json: common.Json = False,
 ) -> None:
@@ -51,5 +52,7 @@ def train(
         force=force,
         seed=seed,
         device=device,
+        scheduler=scheduler,
     )
-    common.show(asdict(result), as_json, hide=("history",))
+    if result.process == 0:
+        common.show(asdict(result), as_json, hide=("history", "process"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
@@ -41,10 +41,20 @@ class TrainingRequest:
     device: torch.device
     seed: int
     folder: Path  # where the model goes; the core replaces what is there
+    process: int = 0  # which this is, of the `processes` that torchrun started
+    processes: int = 1
+    scheduler: str | None = None  # a Dask scheduler's address, for `ctsdk.mapped`
 
 
 class Updater(Protocol):
     """Turns losses into changes of the weights, whatever the precision and the number of processes."""
+
+    def share(self, batch: int) -> Iterator[tuple[int, np.random.Generator]]:
+        """This process's `batch` examples: each one's place in the batch of all processes, and its generator.
+
+        That and torch's own generator are seeded from the step and the place, so the weights do not depend on how
+        many processes share a total batch.
+        """
 
     def backward(self, loss: torch.Tensor) -> None:
         """Add a loss's gradient to those since the last `apply`."""

@@ -118,7 +118,7 @@ class SelectorContract(Contract):
         assert np.array_equal(first.indices, second.indices)
 
     def test_a_whole_part_and_listed_poses_are_served(self, plugin: Any, task: ctsdk.Task) -> None:
-        few = replace(task, regions=(), poses=task.poses[::5], movable=False)
+        few = replace(task, regions=(), offered=task.poses[::5], movable=False)
         for k in 1, len(few.poses):
             assert len(plugin.checked(few, k).indices) == k
 

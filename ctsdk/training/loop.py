@@ -7,7 +7,6 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from ctsdk.errors import CtsdkError
@@ -17,20 +16,10 @@ from ctsdk.storage.outputs import CHECKPOINT
 from ctsdk.training import plots, processes
 from ctsdk.training.devices import half_precision
 from ctsdk.training.folder import read_tensors, write_model, write_tensors
-from ctsdk.training.updater import Optimizers
+from ctsdk.training.updater import Optimizers, seed_step
 
 # A resumed training may change these; anything else would make it another training.
 _FREE_SETTINGS = ("checkpoint_every", "precision")
-
-
-def seed_step(seed: int, step: int, stream: int = 0) -> np.random.Generator:
-    """Seed torch and a new NumPy generator from a step's number, so that no random state needs saving.
-
-    Stream 1 is for validation, 2 for the first weights, and the multiples of 3 for the processes' steps.
-    """
-    rng = np.random.default_rng([seed, step, stream])
-    torch.manual_seed(int(rng.integers(2**63)))
-    return rng
 
 
 class Loop:
@@ -53,10 +42,10 @@ class Loop:
 
     def resume(self) -> None:
         tensors, saved = read_tensors(self._folder / CHECKPOINT)
-        now = self._identity()
-        if changed := sorted(
-            key for key in now.keys() | saved["identity"] if now.get(key) != saved["identity"].get(key)
-        ):
+        # A setting that is newer than the checkpoint had its default.
+        now, fields = self._identity(), type(self._settings).model_fields
+        before = {key: field.default for key, field in fields.items() if key in now} | saved["identity"]
+        if changed := sorted(key for key in now.keys() | before if now.get(key) != before.get(key)):
             raise CtsdkError(
                 f"{self._folder} was started with another value of {', '.join(changed)}. "
                 "Repeat the first command with --resume, or train into a new folder."
@@ -73,7 +62,7 @@ class Loop:
         for step in track(range(int(last["step"]), job.steps), "Training"):
             self._modules.train()
             self._optimizers.set_rate(job.rate(step))
-            rng = seed_step(self._seed, step, stream=3 * processes.rank())
+            rng = self._optimizers.begin(self._seed, step)
             with self._precision:
                 for name, value in job.step(step, rng, self._optimizers).items():
                     figures[name].append(value)
@@ -83,7 +72,7 @@ class Loop:
             if validating or done % self._settings.checkpoint_every == 0:
                 spent = last["cpu_seconds"] + (time.process_time() - started) * processes.count()
                 row = {"step": done, "cpu_seconds": spent}
-                self.history.append(row | {name: float(np.mean(values)) for name, values in figures.items()})
+                self.history.append(row | processes.means(figures))
                 figures.clear()
                 if validating:
                     self._validate(done)

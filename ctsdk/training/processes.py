@@ -1,9 +1,10 @@
 """Several processes, as `torchrun` starts them. Each draws its own examples, and their gradients are averaged."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor, distributed
 
@@ -43,6 +44,27 @@ def average_gradients(weights: Sequence[Tensor]) -> None:
     present, *means = message.split([len(weights), *(weight.numel() for weight in weights)])
     for weight, gradient, mean, anywhere in zip(weights, gradients, means, present.tolist(), strict=True):
         weight.grad = gradient.copy_(mean.view(weight.shape)) if anywhere else None
+
+
+def means(figures: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    """Each figure's mean over the steps of all processes."""
+    gathered = [figures] * count()
+    if count() > 1:
+        distributed.all_gather_object(gathered, figures)
+    return {name: float(np.mean([value for each in gathered for value in each.get(name, ())])) for name in figures}
+
+
+def summed(tensor: Tensor) -> Tensor:
+    """Add the other processes' values to a tensor."""
+    if count() > 1:
+        distributed.all_reduce(tensor)
+    return tensor
+
+
+def wait_for_all() -> None:
+    """Go on once every process has come this far."""
+    if count() > 1:
+        distributed.barrier()
 
 
 def follow_first(tensors: Iterable[Tensor]) -> None:

@@ -1,12 +1,23 @@
 """From losses to new weights: loss scaling, clipping, the schedule, and the optimisers' state."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ctsdk.errors import CtsdkError
-from ctsdk.training.processes import average_gradients
+from ctsdk.training.processes import average_gradients, count, rank
+
+
+def seed_step(seed: int, step: int, stream: int = 0) -> np.random.Generator:
+    """Seed torch and a new NumPy generator from a step's number, so that no random state needs saving.
+
+    Stream 1 is for validation, 2 for the first weights, and the multiples of 3 for the examples of a step.
+    """
+    rng = np.random.default_rng([seed, step, stream])
+    torch.manual_seed(int(rng.integers(2**63)))
+    return rng
 
 
 class Optimizers:
@@ -25,6 +36,15 @@ class Optimizers:
         self._peaks = [(group, group["lr"]) for each in optimizers.values() for group in each.param_groups]
         # Only float16 is narrow enough for gradients to underflow.
         self._scaler = torch.GradScaler(device.type, enabled=half == torch.float16)
+
+    def begin(self, seed: int, step: int) -> np.random.Generator:
+        """Start a step, and give the generator of this process's first example."""
+        self._step = seed, step
+        return next(self.share(1))[1]
+
+    def share(self, batch: int) -> Iterator[tuple[int, np.random.Generator]]:
+        for place in range(rank(), batch * count(), count()):
+            yield place, seed_step(*self._step, stream=3 * place)
 
     def set_rate(self, factor: float) -> None:
         for group, peak in self._peaks:

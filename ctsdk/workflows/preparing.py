@@ -2,6 +2,8 @@
 
 import shutil
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +16,27 @@ from ctsdk.chest.dataset import SPLITS
 from ctsdk.chest.identity import is_among, scan_id
 from ctsdk.chest.sources import Source, find_sources
 from ctsdk.chest.splits import TABLE, listed_split, random_split
-from ctsdk.errors import CtsdkError, warn
+from ctsdk.cluster import mapped
+from ctsdk.errors import CtsdkError, address, warn
 from ctsdk.progress import track
-from ctsdk.storage.outputs import PathLike, check_output, default_output, staged
+from ctsdk.storage.outputs import PathLike, beside, check_output, default_output, staged
 from ctsdk.storage.provenance import provenance
 from ctsdk.storage.store import create_store, write_array
 
 
-def prepare(folder: PathLike, output: PathLike | None = None, *, seed: int = 0, force: bool = False) -> dict[str, Any]:
+def prepare(
+    folder: PathLike,
+    output: PathLike | None = None,
+    *,
+    seed: int = 0,
+    scheduler: str | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
     """Turn the DICOM series and NIfTI files under `folder` into a dataset of 320 mm cubes, split by patient.
 
     One scan is in memory at a time, and a run that was stopped goes on where it was when started again.
     The dataset holds no identifier or path. Only the returned summary says which scan became which case,
-    and which were skipped and why.
+    and which were skipped and why. With `scheduler`, the address of a Dask scheduler, its workers read the scans.
     """
     folder = Path(folder)
     if not folder.is_dir():
@@ -36,25 +46,25 @@ def prepare(folder: PathLike, output: PathLike | None = None, *, seed: int = 0, 
     sources, unreadable = find_sources(folder)
     sources, listed = listed_split(folder, sources)
     skipped = [{"source": str(path), "reason": f"{path} is damaged or is not DICOM."} for path in unreadable]
-    unfinished = output.resolve().with_name(f".{output.name}.unfinished")
-    done: list[tuple[Source, Path]] = []
-    resumed = 0
-    for source in track(sources, "Preparing"):
+    unfinished = beside(output, f".{output.name}.unfinished")
+    places: dict[Path, Source] = {}
+    for source in sources:
         try:
             if listed is not None and source.patient not in listed:
                 raise CtsdkError(f"{source.path} has no row in {TABLE}. Add one with its split.")
-            kept = unfinished / source.key()
-            if any(kept == other for _, other in done):
+            if places.setdefault(unfinished / source.key(), source) is not source:
                 raise CtsdkError(f"{source.path} is a link to a scan that is in the dataset already.")
-            cube = None if (kept / "hu").exists() else _cube(source)
         except (CtsdkError, OSError) as error:
             skipped.append({"source": str(source.path), "reason": str(error)})
-            continue
-        if cube is None:
-            resumed += 1
-        else:
-            _keep(cube, kept)
-        done.append((source, kept))
+    wanted = {kept: source for kept, source in places.items() if not (kept / "hu").exists()}
+    resumed = len(places) - len(wanted)
+    with mapped(partial(_cube, Path.cwd()), wanted.values(), scheduler) as cubes:
+        for kept, cube in zip(wanted, track(cubes, "Preparing", len(wanted)), strict=True):
+            if isinstance(cube, str):
+                skipped.append({"source": str(places.pop(kept).path), "reason": cube})
+            else:
+                _keep(cube, kept)
+    done = [(source, kept) for kept, source in places.items()]
     if not done:
         reasons = [entry["reason"] for entry in skipped[:5]]
         raise CtsdkError(" ".join([f"{folder} holds no usable chest CT as DICOM or NIfTI.", *reasons]))
@@ -70,7 +80,7 @@ def prepare(folder: PathLike, output: PathLike | None = None, *, seed: int = 0, 
     shutil.rmtree(unfinished)
     counts = Counter(case["split"] for case in cases)
     return {
-        "output": str(output),
+        "output": address(output),
         "cases": len(cases),
         "patients": len({case["patient"] for case in cases}),
         "splits": {split: counts[split] for split in SPLITS},
@@ -84,10 +94,17 @@ def _scored(cube: np.ndarray) -> np.ndarray:
     return cube[MARGIN:-MARGIN, MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
-def _cube(source: Source) -> np.ndarray:
-    cube = to_cube(source.read(), MARGIN, str(source.path))
+def _cube(here: Path, source: Source) -> np.ndarray | str:
+    """The scan's cube, or why it is skipped. `here` is the caller's current folder, as a worker has its own."""
+    placed = replace(source, path=here / source.path, files=[here / file for file in source.files])
+    if not placed.path.exists():
+        raise CtsdkError(f"{placed.path} is out of reach. Every Dask worker must see the scans at that path.")
+    try:
+        cube = to_cube(placed.read(), MARGIN, str(source.path))
+    except (CtsdkError, OSError) as error:
+        return str(error).replace(str(placed.path), str(source.path))
     if not shows_lungs(_scored(cube)):
-        raise CtsdkError(f"{source.path} shows no lungs, or only their edge.")
+        return f"{source.path} shows no lungs, or only their edge."
     return cube.round().astype(np.int16)
 
 

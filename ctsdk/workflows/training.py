@@ -28,6 +28,7 @@ class TrainingResult:
     best_step: int  # whose weights the folder holds
     validation: dict[str, float]  # at that step
     history: list[dict[str, float]]
+    process: int = 0  # which of torchrun's processes this is
 
 
 def train(
@@ -46,14 +47,18 @@ def train(
     force: bool = False,
     seed: int = 0,
     device: str | None = None,
+    scheduler: str | None = None,
 ) -> TrainingResult:
     """Train a tokenizer, generator or selector into the model folder `output`.
 
     `options` change the preset's settings and are keyed "PLUGIN.KEY". `uses` are trained models to build on.
     `k`, `scanner` and `candidates` are short for a selector's settings of those names.
     With `resume`, an interrupted training goes on from its last checkpoint, to the same weights.
+    With `scheduler`, the address of a Dask scheduler, its workers simulate and label a selector's parts.
     """
     trainable = _trainable(kind, plugin)
+    if scheduler is not None and kind != "selector":
+        raise CtsdkError(f"--scheduler labels a selector's parts. To train a {kind} on several machines, use torchrun.")
     preset = preset or next(iter(trainable.presets))
     named = {"k": k, "scanner": scanner, "candidates": candidates}
     short = {f"{trainable.name}.{key}": str(value) for key, value in named.items() if value is not None}
@@ -66,24 +71,28 @@ def train(
 
     from ctsdk.training import processes
     from ctsdk.training.devices import pick_device
-    from ctsdk.training.loop import Loop, seed_step
+    from ctsdk.training.loop import Loop
+    from ctsdk.training.updater import seed_step
 
     header = {"kind": kind, "plugin": trainable.name, "made_by": provenance("train", seed, preset=preset)}
     with processes.joined(pick_device(device)) as own, torch.random.fork_rng():
-        request = TrainingRequest(paths, settings, [Path(path) for path in uses], own, seed, folder)
+        rank, count = processes.rank(), processes.count()
+        request = TrainingRequest(paths, settings, [Path(p) for p in uses], own, seed, folder, rank, count, scheduler)
         seed_step(seed, 0, stream=2)
         job = trainable().training(request)
         loop = Loop(job, request, folder, header)
         if resuming:
             loop.resume()
-        elif processes.rank() == 0:
+        elif rank == 0:
             # Only now is an older model replaced: the inputs have been opened and found good.
             with staged(folder, force=True) as draft:
                 draft.mkdir()
                 (draft / TRAINING_STARTED).write_text(settings.model_dump_json(indent=1) + "\n")
         loop.run()
     best = loop.best
-    return TrainingResult(folder, trainable.name, preset, job.steps, best["step"], best["validation"], loop.history)
+    return TrainingResult(
+        folder, trainable.name, preset, job.steps, best["step"], best["validation"], loop.history, rank
+    )
 
 
 def _trainable(kind: str, name: str | None) -> Any:

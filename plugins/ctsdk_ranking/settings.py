@@ -25,6 +25,7 @@ class RankingSettings(ctsdk.TrainingSettings):
     noise: float = Field(default=1, ge=0, description="Gumbel noise on the scores while learning labels")
     temperature: float = Field(default=0.25, gt=0, description="Of the weights in the reconstruction loss, in score")
     epochs: int | None = Field(default=10, ge=1, description="Passes over the parts; replaces steps")
+    batch: int = Field(default=1, ge=1, description="Parts in a step")
     learning_rate: float = Field(default=3e-5, ge=0, description="Adam's, for the ResNet")
     embedding_rate: float = Field(default=5e-3, ge=0, description="Adam's, for the embedding")
     decay: bool = Field(default=True, description="Lower the rates linearly to zero")

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
 
 import ctsdk
-from ctsdk_ranking.examples import Example, example
+from ctsdk_ranking.examples import Example, examples
 from ctsdk_ranking.losses import label_loss, reconstruction_loss
 from ctsdk_ranking.network import Scorer, backpropagate, score
 from ctsdk_ranking.settings import RankingSettings
@@ -21,7 +20,7 @@ class RankingJob(ctsdk.TrainingJob):
     def __init__(self, request: ctsdk.TrainingRequest) -> None:
         self._settings: RankingSettings = request.settings
         settings, self._seed, self._device = self._settings, request.seed, request.device
-        if missing := [path for path in request.inputs if path.suffix.lower() != ".zarr" or not path.exists()]:
+        if missing := [path for path in request.inputs if path.suffix.lower() != ".zarr"]:
             raise ctsdk.CtsdkError(f"{missing[0]} is no stored part. Make one with `ctsdk import` or `ctsdk phantom`.")
         if len(request.uses) > 1:
             raise ctsdk.CtsdkError("Give --use once: the ranking model to start from.")
@@ -29,9 +28,8 @@ class RankingJob(ctsdk.TrainingJob):
         for start in request.uses:
             ctsdk.training.describe(start, "ranking")
             ctsdk.training.load_weights(start, self.model)
-        folder = Path(settings.examples or f"{request.folder.resolve()}.examples")
-        self._examples = [example(path, settings, folder, request.seed) for path in request.inputs]
-        self.steps = settings.epochs * len(self._examples) if settings.epochs else settings.steps
+        self._examples, self._total = examples(request), settings.batch * request.processes
+        self.steps = -(-settings.epochs * len(self._examples) // self._total) if settings.epochs else settings.steps
         parts = [one.record for one in self._examples]
         self.description = {"k": settings.k, "crop": settings.crop, "embedding": settings.embedding, "parts": parts}
 
@@ -45,12 +43,21 @@ class RankingJob(ctsdk.TrainingJob):
         return 1 - step / self.steps if self._settings.decay else 1
 
     def step(self, step: int, rng: np.random.Generator, updater: ctsdk.Updater) -> dict[str, float]:
-        epoch, place = divmod(step, len(self._examples))
-        one = self._examples[np.random.default_rng([self._seed, epoch]).permutation(len(self._examples))[place]]
-        loss_of, pixels = partial(self._loss, one), self._settings.chunk_pixels
-        scores, loss = backpropagate(self.model, one.pictures, one.positions, loss_of, updater.backward, pixels)
+        rows, settings, count = [], self._settings, len(self._examples)
+
+        def backward(loss: torch.Tensor) -> None:
+            updater.backward(loss / settings.batch)
+
+        for place, _ in updater.share(settings.batch):
+            epoch, turn = divmod(step * self._total + place, count)
+            one = self._examples[np.random.default_rng([self._seed, epoch]).permutation(count)[turn]]
+            loss_of = partial(self._loss, one)
+            scores, loss = backpropagate(
+                self.model, one.pictures, one.positions, loss_of, backward, settings.chunk_pixels
+            )
+            rows.append({"loss": float(loss), **self._figures(one, scores)})
         updater.apply()
-        return {"loss": float(loss), **self._figures(one, scores)}
+        return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
 
     def validate(self) -> dict[str, float]:
         """How the first part fares. It is no held-out one, so it gives no `loss` and the latest weights are kept."""

@@ -96,6 +96,8 @@ def pretend_gpu(patch):
         "current_stream": lambda _=None: SimpleNamespace(synchronize=lambda: None),
         "mem_get_info": lambda _: (memory.free, memory.total),
         "empty_cache": empty_cache,
+        "device_count": lambda: 0,  # or torch would ask CUDA for its random state
+        "is_current_stream_capturing": lambda: False,
     }
     for name, call in calls.items():
         patch.setattr(torch.cuda, name, call)

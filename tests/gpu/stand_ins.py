@@ -98,6 +98,7 @@ class Tigre:
             module.__spec__ = ModuleSpec(name, None)
             patch.setitem(sys.modules, name, module)
         patch.setattr("ctsdk_tigre.operator.tigre", modules["tigre"])
+        patch.setattr("ctsdk_tigre.operator.GpuIds", modules["tigre.utilities.gpu"].GpuIds)
         patch.setattr("ctsdk_tigre.projector.TigreProjector.unsafe", classmethod(lambda cls: None))
 
     def _open(self, data, geo, angles, gpuids):

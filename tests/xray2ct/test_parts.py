@@ -55,6 +55,7 @@ def test_warps_give_other_chests_and_mirror_on_request(chest):
 def test_unused_codes_move_to_the_data():
     torch.manual_seed(0)
     codebook, latents = Codebook(16, 2), 50 + torch.randn(1, 400, 2)
+    codebook.revive(latents[0])
     quantized = codebook(latents)
     assert len(quantized.tokens.unique()) == 16
     assert quantized.tokens.equal(torch.cdist(latents, codebook.codes[None]).argmin(-1))

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import torch
 
@@ -39,14 +38,18 @@ def test_the_tokenizer_reports_its_losses_and_its_codebooks(trained):
         assert 1 < last[f"validation_{part}_perplexity"] <= 32 * last[f"validation_{part}_codes_used"]
 
 
-def test_a_trained_folder_generates_and_names_its_patients(trained, dataset, radiographs):
+class TestGpt(ctsdk.testing.GeneratorContract):
+    name = "gpt"
+
+    @pytest.fixture
+    def model(self, trained):
+        return trained["gpt"].model
+
+
+def test_a_trained_folder_names_its_patients(trained, dataset):
     generator = ctsdk.create_plugin("generator", "gpt")
     generator.load(trained["gpt"].model)
     assert set(generator.trained_on) == {case.id for case in ctsdk.chest.Dataset(dataset).split("train")}
-    volumes = generator.generate(radiographs[0], None, samples=2)
-    assert volumes.shape == (2, 128, 128, 128)
-    assert np.isfinite(volumes).all()
-    assert not np.array_equal(*volumes)
 
 
 def test_an_interrupted_vqgan_resumes_exactly(trained, dataset, tmp_path, monkeypatch):

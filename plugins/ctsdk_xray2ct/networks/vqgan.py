@@ -49,20 +49,22 @@ class Codebook(nn.Module):
         return torch.cat(tokens).view(vectors.shape[:-1])
 
     def forward(self, latents: Tensor) -> Quantized:
-        if self.training:
-            self._revive(latents.detach().flatten(0, -2))
         tokens = self.nearest(latents)
-        if self.training:
-            counts = tokens.flatten().bincount(minlength=len(self.codes))
-            self.use.lerp_(counts * (len(self.codes) / tokens.numel()), 1 - _USE_MEMORY)
         codes = F.embedding(tokens, self.codes)
         straight_through = latents + (codes - latents).detach()
         return Quantized(
             straight_through, tokens, F.mse_loss(codes, latents.detach()), F.mse_loss(latents, codes.detach())
         )
 
+    def count(self, tokens: Tensor) -> Tensor:
+        return tokens.flatten().bincount(minlength=len(self.codes))
+
+    def record(self, counts: Tensor) -> None:
+        """Note how often a step has used each code."""
+        self.use.lerp_(counts * (len(self.codes) / int(counts.sum())), 1 - _USE_MEMORY)
+
     @torch.no_grad()
-    def _revive(self, vectors: Tensor) -> None:
+    def revive(self, vectors: Tensor) -> None:
         """An unused code gets no gradient, so move it to a vector that the others serve badly."""
         dead = (self.use < _DEAD).nonzero()[:, 0]
         if len(dead):
@@ -101,8 +103,9 @@ class Autoencoder(nn.Module):
     def decode(self, tokens: Tensor) -> Tensor:
         return self._draw(F.embedding(tokens, self.codebook.codes))
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Quantized]:
-        quantized = self.codebook(self.latents(x))
+    def rebuild(self, latents: Tensor) -> tuple[Tensor, Quantized]:
+        """Quantize and decode, with gradients."""
+        quantized = self.codebook(latents)
         return self._draw(quantized.vectors), quantized
 
     def _draw(self, vectors: Tensor) -> Tensor:

@@ -56,7 +56,7 @@ class GptJob(ChestJob):
 
     def step(self, step: int, rng: np.random.Generator, updater: ctsdk.Updater) -> dict[str, float]:
         rows = []
-        for _ in range(self.settings.batch):
+        for _, rng in updater.share(self.settings.batch):
             losses = self._losses(self._random_lesson(rng))
             updater.backward(losses["loss"] / self.settings.batch)
             rows.append({key: loss.item() for key, loss in losses.items()})

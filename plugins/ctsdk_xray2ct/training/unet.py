@@ -59,7 +59,7 @@ class UnetJob(ChestJob):
     def step(self, step: int, rng: np.random.Generator, updater: ctsdk.Updater) -> dict[str, float]:
         errors = []
         tissue_weight = self.settings.tissue * (step >= self.settings.tissue_from * self.steps)
-        for _ in range(self.settings.batch):
+        for _, rng in updater.share(self.settings.batch):
             example = self.chests.draw(rng, self.settings.single_view)
             pa, lateral = example.views
             start = 2 * int(rng.integers(65 - self.settings.slab // 2))

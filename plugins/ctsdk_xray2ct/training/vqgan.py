@@ -1,5 +1,7 @@
 """Training the two VQ-GANs. They share only their data: each has its own optimisers and discriminator."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -15,6 +17,15 @@ from ctsdk_xray2ct.training.job import ChestJob
 from ctsdk_xray2ct.training.perceptual import perceptual_loss, pretrained_features
 
 PARTS = {"radiograph": 2, "ct": 3}
+
+
+@dataclass
+class _Chest:
+    """A chest's place in the batch, what it gives to each autoencoder, and its own state of torch's generator."""
+
+    place: int
+    data: dict[str, Tensor]
+    random: Tensor
 
 
 def _crop(volume: Tensor, size: int, rng: np.random.Generator) -> Tensor:
@@ -64,31 +75,37 @@ class VqganJob(ChestJob):
 
     def step(self, step: int, rng: np.random.Generator, updater: ctsdk.Updater) -> dict[str, float]:
         settings = self.settings
-        examples = [self.chests.draw(rng) for _ in range(settings.batch)]
-        batches = {
-            "ct": [torch.cat([_crop(e.volume, settings.crop, rng) for _ in range(settings.crops)]) for e in examples]
-        }
-        if step % settings.radiographs_every == 0:
-            examples += [self.chests.draw(rng) for _ in range(-(-settings.radiograph_batch // 2) - len(examples))]
-            batches["radiograph"] = [
-                torch.cat([view for e in examples for view in e.views][: settings.radiograph_batch])
-            ]
+        radiographs = step % settings.radiographs_every == 0
+        chests: list[_Chest] = []
+        for place, rng in updater.share(max(settings.batch, radiographs * -(-settings.radiograph_batch // 2))):
+            example = self.chests.draw(rng)
+            data = {"radiograph": torch.cat(example.views)} if radiographs else {}
+            if len(chests) < settings.batch:
+                data["ct"] = torch.cat([_crop(example.volume, settings.crop, rng) for _ in range(settings.crops)])
+            chests.append(_Chest(place, data, torch.get_rng_state()))
         adversarial = settings.adversarial if step >= settings.adversarial_from * self.steps else 0
         figures: dict[str, float] = {}
-        for name, chunks in batches.items():
-            losses = self._train(name, chunks, adversarial, updater)
+        for name in ("ct", "radiograph") if radiographs else ("ct",):
+            losses = self._train(name, [chest for chest in chests if name in chest.data], adversarial, updater)
             figures |= {f"{name}_{key}": value for key, value in losses.items()}
         return {"loss": figures["ct_reconstruction"], **figures}
 
-    def _train(self, name: str, chunks: list[Tensor], adversarial: float, updater: ctsdk.Updater) -> dict[str, float]:
-        """One step of an autoencoder and one of its critic, on a batch that comes in chunks to save memory."""
-        settings, network, critic = self.settings, self.model.get_submodule(name), self.helpers[name]
+    def _train(self, name: str, chests: list[_Chest], adversarial: float, updater: ctsdk.Updater) -> dict[str, float]:
+        """One step of an autoencoder and one of its critic, a chest at a time to save memory."""
+        settings, critic = self.settings, self.helpers[name]
+        network: Autoencoder = getattr(self.model, name)
         weights = {"reconstruction": settings.reconstruction, "codebook": 1.0, "commitment": settings.commitment}
         weights |= {"perceptual": settings.perceptual, "adversarial": adversarial}
-        made = []
+        made, tokens, rows = [], [], []
         critic.requires_grad_(False)
-        for truth in chunks:
-            fake, quantized = network(truth)
+        for chest in chests:
+            torch.set_rng_state(chest.random)
+            latents = network.latents(truth := chest.data[name])
+            if chest.place == 0:
+                network.codebook.revive(latents.detach().flatten(0, -2))
+            if chest is chests[0]:
+                ctsdk.training.follow_first(network.codebook.state_dict().values())
+            fake, quantized = network.rebuild(latents)
             losses = {
                 "reconstruction": F.mse_loss(fake, truth),
                 "codebook": quantized.codebook_loss,
@@ -98,19 +115,21 @@ class VqganJob(ChestJob):
                 losses["perceptual"] = perceptual_loss(self._features, fake, truth, settings.perceptual_slices)
             if adversarial:
                 losses["adversarial"] = F.softplus(-critic(fake)).mean()
-            updater.backward(torch.stack([weights[key] * loss for key, loss in losses.items()]).sum() / len(chunks))
+            updater.backward(torch.stack([weights[key] * loss for key, loss in losses.items()]).sum() / len(chests))
+            chest.random = torch.get_rng_state()
             made.append(fake.detach())
+            tokens.append(quantized.tokens)
+            rows.append({key: loss.item() for key, loss in losses.items() if key != "commitment"})  # equals `codebook`
+        network.codebook.record(ctsdk.training.summed(network.codebook.count(torch.cat(tokens))))
         updater.apply(*(each for each in self._names if each.startswith(name)))
         critic.requires_grad_(True)
         if adversarial:
-            for truth, fake in zip(chunks, made, strict=True):
-                losses["discriminator"] = F.softplus(-critic(truth)).mean() + F.softplus(critic(fake)).mean()
-                updater.backward(losses["discriminator"] / len(chunks))
+            for chest, fake, row in zip(chests, made, rows, strict=True):
+                loss = F.softplus(-critic(chest.data[name])).mean() + F.softplus(critic(fake)).mean()
+                updater.backward(loss / len(chests))
+                row["discriminator"] = loss.item()
             updater.apply(f"critic-{name}")
-        return {key: loss.item() for key, loss in losses.items() if key != "commitment"}  # it equals `codebook`
-
-    def changed_by_hand(self) -> list[Tensor]:
-        return [t for part in (self.model.radiograph, self.model.ct) for t in part.codebook.state_dict().values()]
+        return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
 
     def check(self, example: Example) -> dict[str, float]:
         views = torch.cat(example.views)
@@ -125,8 +144,7 @@ class VqganJob(ChestJob):
     def _rebuilt(self, name: str, x: Tensor) -> Tensor:
         network: Autoencoder = getattr(self.model, name)
         tokens = network.encode(x)
-        counts = tokens.flatten().bincount(minlength=len(network.codebook.codes))
-        self._counts[name] = counts + self._counts.get(name, 0)
+        self._counts[name] = network.codebook.count(tokens) + self._counts.get(name, 0)
         return network.decode(tokens)
 
     def validate(self) -> dict[str, float]:

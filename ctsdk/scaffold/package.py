@@ -1,0 +1,59 @@
+"""Starting a plugin: `new_plugin`."""
+
+import re
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from ctsdk.errors import CtsdkError, suggest
+from ctsdk.registry import KINDS, registry
+from ctsdk.storage.outputs import PathLike, write_together
+
+TEMPLATES = Path(__file__).with_name("templates")
+USES = {
+    "projector": "ctsdk simulate --object gear.zarr --plan gear.plan.zarr --projector {}",
+    "reconstructor": "ctsdk reconstruct gear.scan.zarr --method {}",
+    "selector": "ctsdk select --object gear.zarr -k 25 --selector {}",
+    "tokenizer": "ctsdk evaluate tokenizer dataset.zarr --plugin {}",
+    "generator": "ctsdk generate --pa pa.png --lateral lateral.png --generator {}",
+    "format": "ctsdk export gear.volume.zarr -o gear.{}",
+}
+
+
+def new_plugin(kind: str, name: str, output: PathLike | None = None, *, force: bool = False) -> dict[str, Any]:
+    """Write the package ctsdk-NAME, a small working plugin with its tests, into the folder `output`.
+
+    `force` writes over an earlier package of that name, and keeps any other files in its folder.
+    """
+    kind, name = kind.lower(), name.lower().removeprefix("ctsdk-").removeprefix("ctsdk_")
+    if kind not in KINDS:
+        raise CtsdkError(f"There is no kind of plugin '{kind}'.{suggest(kind, KINDS)} The kinds: {', '.join(KINDS)}.")
+    if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name):
+        raise CtsdkError(f"'{name}' cannot name a package. Start with a letter, and use a-z, 0-9, - and _.")
+    words = re.split("[-_]", name)
+    folder, module = Path(output or f"ctsdk-{name}"), "_".join(["ctsdk", *words])
+    again = (folder / module).is_dir() and (folder / "pyproject.toml").exists()
+    if again and not force:
+        raise CtsdkError(f"{folder} exists. Add --force to replace its files, or choose another output.")
+    if not again and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise CtsdkError(f"{folder} holds other files, so it is kept. Give a new folder: -o {folder / f'ctsdk-{name}'}")
+    if not again and (name in registry().classes(kind) or find_spec(module)):
+        raise CtsdkError(f"The name '{name}' is taken by an installed plugin. Choose another.")
+
+    blanks = {"kind": kind, "Kind": kind.title(), "name": name, "module": module, "use": USES[kind].format(name)}
+    blanks["Name"] = "".join(word.title() for word in words)
+    files = {
+        "pyproject.toml": "pyproject.toml",
+        "README.md": "README.md",
+        f"{module}/__init__.py": "hook.py",
+        f"{module}/{kind}.py": f"{kind}.py",
+        f"tests/test_{module}.py": "test.py",
+    }
+    write_together({folder / path: partial(_fill, template, blanks) for path, template in files.items()}, force)
+    return {"output": folder, "package": f"ctsdk-{name}", "code": folder / module / f"{kind}.py", "use": blanks["use"]}
+
+
+def _fill(template: str, blanks: dict[str, str], path: Path) -> None:
+    path.write_text(Template((TEMPLATES / f"{template}.in").read_text("utf-8")).substitute(blanks), "utf-8")

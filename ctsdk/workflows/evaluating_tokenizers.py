@@ -1,0 +1,62 @@
+"""Scoring tokenizers: how much of a chest survives its tokens."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ctsdk.chest.atlas import VIEWS
+from ctsdk.chest.dataset import Dataset
+from ctsdk.chest.projection import radiograph
+from ctsdk.chest.scores import psnr
+from ctsdk.formats.tables import write_table
+from ctsdk.interfaces.tokenizer import Tokenizer
+from ctsdk.progress import track
+from ctsdk.registry import Settings, check_settings, create_plugin
+from ctsdk.storage.outputs import PathLike, check_output, staged
+from ctsdk.workflows.evaluating import named_plugins
+
+SCORES = ("ct_psnr", "radiograph_psnr", "ct_tokens", "ct_codes")
+
+
+def evaluate_tokenizers(
+    datasets: Sequence[PathLike],
+    plugins: Sequence[str] = (),
+    *,
+    models: Sequence[PathLike] = (),
+    output: PathLike | None = None,
+    options: Settings = None,
+    device: str | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Encode and decode the `test` patients, or all if there are none, and their radiographs."""
+
+    def load(name: str, model: PathLike | None) -> Tokenizer:
+        tokenizer = create_plugin("tokenizer", name, options)
+        tokenizer.load(Path(model) if model else None, device)
+        return tokenizer
+
+    check_output(output, force, [*datasets, *models], [".csv"])
+    cases = [(number, case) for number, path in enumerate(datasets, 1) for case in Dataset(path).cases]
+    cases = [pair for pair in cases if pair[1].split == "test"] or cases
+    tokenizers, rows = named_plugins(plugins or ["vqgan"] * (not models), models, load), []
+    check_settings(options, *tokenizers.values())
+    for number, case in track(cases, "Scoring"):
+        hu, about = case.read(), {"dataset": number, "case": case.name, "split": case.split}
+        rows += [{**about, "method": name, **_scores(tokenizer, hu)} for name, tokenizer in tokenizers.items()]
+    if output is not None:
+        with staged(output, force) as draft:
+            write_table(draft, list(rows[0]), (list(row.values()) for row in rows))
+    means = [
+        {"method": name, **{key: float(np.mean([r[key] for r in rows if r["method"] == name])) for key in SCORES}}
+        for name in tokenizers
+    ]
+    return {"cases": len(cases), "means": means, "rows": rows}
+
+
+def _scores(tokenizer: Tokenizer, hu: np.ndarray) -> dict[str, Any]:
+    images = np.stack([radiograph(hu, view) for view in VIEWS])
+    (tokens, volume), (_, back) = tokenizer.round_trip(hu[None]), tokenizer.round_trip(images)
+    sharp = float(-10 * np.log10(np.square(back - images).mean() + 1e-12))
+    return dict(zip(SCORES, (psnr(volume[0], hu), sharp, tokens.size, len(np.unique(tokens))), strict=True))

@@ -1,0 +1,57 @@
+"""On a real GPU: `make test-gpu`. Timings are in benchmarks/gpu.py."""
+
+import os
+
+import numpy as np
+import pytest
+from scipy.ndimage import uniform_filter
+
+import ctsdk
+from ctsdk.chest.example import example_radiographs
+from ctsdk.testing import Ellipsoids, error, free_poses
+from ctsdk_astra.projector import AstraProjector
+
+pytestmark = pytest.mark.gpu
+GRID, VIEWS = ctsdk.Grid((96, 128, 112), 0.8), free_poses(24, 0, 400, 1, (150, 170), tilt=0.3)
+
+
+@pytest.fixture(params=["astra", "tigre"])
+def name(request):
+    found = next(plugin for plugin in ctsdk.plugins() if plugin.name == request.param)
+    return found.name if found.available else pytest.skip(found.reason)
+
+
+@pytest.mark.skipif(not os.environ.get("CTSDK_REQUIRE_GPU"), reason="only `make test-gpu` insists on a GPU")
+def test_there_is_a_gpu():
+    assert AstraProjector.unavailable() is None
+
+
+def test_it_agrees_with_cpu_within_two_percent(name):
+    cpu, gpu, volume = (
+        ctsdk.projector(GRID, VIEWS, "cpu"),
+        ctsdk.projector(GRID, VIEWS, name),
+        Ellipsoids(40).volume(GRID),
+    )
+    projections = cpu.forward(volume)
+    assert error(gpu.forward(volume), projections) < 0.02
+    assert error(gpu.spread(projections), cpu.spread(projections)) < 0.02
+    # The exact adjoint has a fine ripple where rays and voxels beat, which a voxel-driven one rightly lacks.
+    assert error(*(uniform_filter(operator.adjoint(projections), 3) for operator in (gpu, cpu))) < 0.02
+
+
+def test_the_industrial_job_gives_the_cpus_volume(name, gear, plan):
+    cpu, gpu = (
+        ctsdk.reconstruct(ctsdk.simulate(gear, plan, noise=False, projector=one), projector=one)
+        for one in ("cpu", name)
+    )
+    assert ctsdk.compare(gpu, gear).rmse < 1.1 * ctsdk.compare(cpu, gear).rmse
+
+
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+def test_generation_gives_the_cpus_volume(device):
+    import torch
+
+    if not getattr(torch, device).is_available():
+        pytest.skip(f"there is no {device} device")
+    cpu, gpu = (ctsdk.generate(*example_radiographs(), generator="unet", device=one).volume for one in ("cpu", device))
+    assert np.abs(gpu.data.astype(float) - cpu.data).mean() < 2  # HU
