@@ -11,7 +11,8 @@ from ctsdk.geometry.grid import Grid
 
 Window = tuple[slice, ...]
 
-SMALL, GROWTH = 2**24, 1.3  # a grid may grow to GROWTH times as many voxels as it has, or as SMALL
+SMALL, GROWTH = 2**25, 1.3  # a grid may grow to GROWTH times as many voxels as it has, or as SMALL
+MARGINS = (128, 96, 64, 48, 32, 24, 16, 12, 8, 0)  # voxels
 
 
 def scanned_box(scan: Scan) -> Grid:
@@ -45,6 +46,12 @@ def requested_grid(whole: Grid, voxel_size: float | None, shape: Any, center: An
 def affordable(larger: Grid, grid: Grid) -> bool:
     """Whether `grid` is best cut from a reconstruction on `larger`."""
     return larger.size <= GROWTH * max(SMALL, grid.size)
+
+
+def with_margin(grid: Grid, limits: np.ndarray) -> np.ndarray:
+    """The bounds of `grid` with the widest margin that is affordable, within `limits`."""
+    boxes = [(grid.bounds + np.outer([-margin, margin], grid.spacing)).clip(*limits) for margin in MARGINS]
+    return next(box for box in boxes if affordable(grown(grid, box)[0], grid))
 
 
 def grown(grid: Grid, bounds: np.ndarray) -> tuple[Grid, Window]:

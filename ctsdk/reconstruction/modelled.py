@@ -2,19 +2,15 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from ctsdk.backend import Backend
 from ctsdk.data.scan import Scan
 from ctsdk.geometry.grid import Grid
 from ctsdk.prior.fit import fit_prior, load_prior
 from ctsdk.prior.model import Model
-from ctsdk.reconstruction.grids import affordable, grown, scanned_box
+from ctsdk.reconstruction.grids import affordable, grown, scanned_box, with_margin
 from ctsdk.reconstruction.job import Job
 
 __all__ = ["load_prior", "modelled_box", "with_model"]
-
-MARGIN = 16  # voxels around a grid that cannot grow to the whole part, which take up the differences beyond it
 
 
 def modelled_box(scan: Scan, model: Model) -> Grid:
@@ -31,6 +27,6 @@ def with_model(scan: Scan, model: Model, grid: Grid, whole: Grid, backend: Backe
     """The job that gives `grid`. The model accounts for what lies outside `whole`."""
     working, window = grown(grid, whole.bounds)
     if not affordable(working, grid):
-        working, window = grown(grid, (grid.bounds + np.outer([-MARGIN, MARGIN], grid.spacing)).clip(*whole.bounds))
+        working, window = grown(grid, with_margin(grid, whole.bounds))  # which takes up the differences beyond it
     fit = fit_prior(scan, model, working, backend)
     return Job(replace(fit.scan, metadata=scan.metadata | fit.metadata), working, window, model=fit.start)

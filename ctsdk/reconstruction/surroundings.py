@@ -10,17 +10,17 @@ from ctsdk.backend import Backend
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.grid import Grid
+from ctsdk.interfaces.reconstructor import Reconstructor
 from ctsdk.reconstruction.derived import coarsened, derived_scan
-from ctsdk.reconstruction.grids import affordable, grown
+from ctsdk.reconstruction.grids import affordable, grown, with_margin
 from ctsdk.reconstruction.job import Job
 from ctsdk.reconstruction.outline import outline
 from ctsdk.reconstruction.overflow import overflowing_rays
-from ctsdk.registry import create_plugin
 
 COARSE_VOXELS, COARSE_VIEWS = 2**23, 360
 
 
-def with_surroundings(scan: Scan, grid: Grid, whole: Grid, backend: Backend) -> Job:
+def with_surroundings(scan: Scan, grid: Grid, whole: Grid, plugin: Reconstructor, backend: Backend) -> Job:
     """The job that gives `grid`. `whole` is the part's grid or, if the scan has none, the field of view."""
     bounds, guess = whole.bounds, None
     if len(overflowing_rays(scan)[0]):
@@ -32,9 +32,11 @@ def with_surroundings(scan: Scan, grid: Grid, whole: Grid, backend: Backend) -> 
     size = max(min(whole.voxel_size), min(grid.voxel_size))
     while (coarse := Grid.around(bounds, size)).size > COARSE_VOXELS:
         size *= 1.05
-    first = Job(coarsened(scan, coarse, COARSE_VIEWS), coarse, guess=guess)
-    outer = first.run(create_plugin("reconstructor", "art"), backend)[0]
-    hole = coarse.window(grid.bounds)
+    outer = Job(coarsened(scan, coarse, COARSE_VIEWS), coarse, guess=guess).run(plugin, backend)[0]
+    # The margin takes up what the coarse voxels got wrong. The hole ends inside it, as their edge is blurred.
+    box, inwards = with_margin(grid, bounds), np.array([[size], [-size]])
+    low, high = np.where(box == bounds, bounds, box + 2 * inwards)
+    hole = coarse.window([np.minimum(low, grid.bounds[0]), np.maximum(high, grid.bounds[1])])
     inner = Volume(outer[hole].copy(), coarse[hole])
     outer[hole] = 0
     operator = backend(coarse, scan.part_views)
@@ -43,6 +45,5 @@ def with_surroundings(scan: Scan, grid: Grid, whole: Grid, backend: Backend) -> 
         values, weights = scan.read(view)
         return values - operator[view].forward(outer)[0], weights
 
-    # The margin takes up what the coarse voxels got wrong.
-    working, window = grown(grid, (inner.grid.bounds + np.array([[-size], [size]])).clip(*bounds))
+    working, window = grown(grid, (inner.grid.bounds - inwards).clip(*bounds))
     return Job(derived_scan(scan, read), working, window, guess and inner)

@@ -22,8 +22,6 @@ from ctsdk.storage.outputs import PathLike
 from ctsdk.storage.provenance import provenance
 from ctsdk.workflows.parts import Materials, listed
 
-FROM_MODEL = "Reconstructed as a difference from a model of the part: what the views leave open comes from that model."
-
 
 def reconstruct(
     scan: Scan | PathLike,
@@ -78,15 +76,14 @@ def reconstruct(
         job = with_model(data, model, grid, whole if surrounded else grid, backend)
     else:
         data = correct_hardening(data, *materials) if correct else data
-        job = with_surroundings(data, grid, whole, backend) if surrounded else Job(data, grid)
+        job = with_surroundings(data, grid, whole, plugin, backend) if surrounded else Job(data, grid)
     values, metadata = job.run(plugin, backend)
     made_by = provenance(
         "reconstruct", scan=scan, prior=listed(prior) or None, plan=plan, material=list(map(str, materials)) or None,
         units=units, scanner=scanner, method=plugin.name, projector=backend.plugin.name,
         **plugin.options.model_dump(mode="json"),
     )  # fmt: skip
-    notice = "" if prior is None else FROM_MODEL
-    return saved(Volume(values, grid, notice=notice, metadata=metadata, made_by=made_by), output, force)
+    return saved(Volume(values, grid, metadata=metadata, made_by=made_by), output, force)
 
 
 def _chosen(scan: Scan | PathLike, plan: Plan | PathLike | None, scanner: Scanner | PathLike | None) -> Scan:

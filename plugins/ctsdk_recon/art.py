@@ -30,6 +30,13 @@ class Art(Iterative):
     name = "art"
     options: ArtOptions
 
+    def steps(self, views: int) -> float:
+        return self.options.iterations * views * self._relaxation(views)
+
+    def _relaxation(self, views: int) -> float:
+        """Many views converge anyway, and smaller steps average their noise."""
+        return self.options.relaxation or min(1, 10 / math.sqrt(views))
+
     @torch.no_grad()
     def reconstruct(
         self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None
@@ -37,9 +44,7 @@ class Art(Iterative):
         grid, views, device = operator.grid, operator.views, operator.device
         volume, windows = rays.first_volume(operator, start), rays.voxel_windows(operator)
         estimate = torch.empty((1, *views.detector_shape), device=device)
-        # Many views converge anyway, and smaller steps average their noise.
-        relaxation = self.options.relaxation or min(1, 10 / math.sqrt(len(views)))
-        minimum = 0 if self.options.nonnegative else -np.inf
+        relaxation, minimum = self._relaxation(len(views)), 0 if self.options.nonnegative else -np.inf
         order = np.tile(spread_order(views.directions(grid.center)), self.options.iterations)
 
         def prepared(view: int) -> tuple[ctsdk.Operator, torch.Tensor, torch.Tensor]:

@@ -26,6 +26,9 @@ class Cgls(Iterative):
     volumes = 3
     options: CglsOptions
 
+    def steps(self, views: int) -> float:
+        return self.options.iterations**2 / 2
+
     @torch.no_grad()
     def reconstruct(
         self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None

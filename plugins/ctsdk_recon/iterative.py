@@ -1,5 +1,6 @@
 """What the methods that fit a volume to the projections have in common."""
 
+from abc import abstractmethod
 from typing import Annotated
 
 from pydantic import Field
@@ -20,4 +21,10 @@ class Iterative(ctsdk.Reconstructor):
     options: IterativeOptions
 
     def prepared(self, scan: "ctsdk.Scan", grid: "ctsdk.Grid") -> "ctsdk.Scan":
-        return softened(scan, grid) if self.options.soften else scan
+        # The finest detail takes about as many steps as the grid has voxels across. Until then nothing rings.
+        share = min((self.steps(len(scan)) / max(grid.shape) - 0.8) / 2.5, 1)
+        return softened(scan, grid, share) if self.options.soften and share > 0 else scan
+
+    @abstractmethod
+    def steps(self, views: int) -> float:
+        """How many plain, full-size corrections it would take to get as far as the method does."""

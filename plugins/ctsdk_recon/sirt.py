@@ -26,6 +26,9 @@ class Sirt(Iterative):
     volumes = 4
     options: SirtOptions
 
+    def steps(self, views: int) -> float:
+        return self.options.iterations * (1 + self.options.momentum * self.options.iterations / (2 * DAMPING + 4))
+
     @torch.no_grad()
     def reconstruct(
         self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None

@@ -17,11 +17,11 @@ STRETCH = 16  # voxels: the length of the pieces of rows and columns in which ed
 VIEWS, LINES = 12, 64  # that are looked at
 
 
-def softened(scan: "ctsdk.Scan", grid: "ctsdk.Grid") -> "ctsdk.Scan":
-    """`scan` with as much blur as it lacks, which for most real scans is none unless the voxels are larger than the pixels."""
+def softened(scan: "ctsdk.Scan", grid: "ctsdk.Grid", share: float = 1) -> "ctsdk.Scan":
+    """`scan` with `share` of the blur that it lacks, or itself if that is none."""
     voxel = min(grid.voxel_size) / np.median(scan.part_views.pixel_size_at(grid.center), axis=0)  # in pixels
     # A little too sharp does no harm, and is within the error of the measurement.
-    missing = MODEL_BLUR * np.interp(edge_blur(scan, voxel) / MODEL_BLUR, (0, 1 / 3, 0.58), (1, 2 / 3, 0))
+    missing = share * MODEL_BLUR * np.interp(edge_blur(scan, voxel) / MODEL_BLUR, (0, 1 / 3, 0.58), (1, 2 / 3, 0))
     if not missing:
         return scan
     kernels = [_kernel(missing * min(size, 30) ** 2) for size in voxel]

@@ -20,13 +20,13 @@ from ctsdk_recon.softening import softened
 from ctsdk_recon.variation import Smoother
 
 MODEL_ERROR = 0.1  # voxels of material by which the projections of a perfect volume are off
-PENALTY = 0.5
-BALANCE = 5.0
+PENALTY = 0.25  # of the noise's pull on a voxel; at half of it noise comes through, at twice small pores fade
+BALANCE = 3.0  # between the steps of rays and voxels; it sets the speed of convergence, not its end
 SUBSETS = 8
 
 
 class TvOptions(IterativeOptions):
-    iterations: Iterations = 20
+    iterations: Iterations = 15
     strength: float = Field(
         1, ge=1e-6, le=1e6, description="Of the penalty, as a multiple of what the noise and the views call for."
     )
@@ -63,13 +63,10 @@ class Tv(ctsdk.Reconstructor):
         voxel = min(grid.voxel_size)
         pixel = float(np.median(views.pixel_size_at(grid.center))) / voxel
         noise = Noise.of(raw, (MODEL_ERROR * attenuation * voxel / min(pixel, 1)) ** 2)
-        # The penalty's pull on a voxel is matched to that of the noise, summed over the views.
-        penalty = self.options.strength * PENALTY * math.sqrt(noise.typical * len(views)) * pixel
-        # The steps of rays and voxels are in proportion to how far each has to go.
-        distance = attenuation if reference is None else max(_magnitude(volume - reference), attenuation / 100)
-        balance = BALANCE * penalty / math.sqrt(len(views)) / distance
+        pull = math.sqrt(noise.typical) * pixel  # of one view's noise on a voxel
+        penalty = self.options.strength * PENALTY * pull * math.sqrt(len(views))
+        balance = BALANCE * pull * math.sqrt(self.options.strength) / attenuation
         step = 1 / (balance * len(views))
-        self.debug = dict(noise=noise, balance=balance, mu=attenuation)
 
         subsets = _subsets(views.directions(grid.center))
         shares = None if self.options.outside == 1 else _shares(operator, self.options.outside)
