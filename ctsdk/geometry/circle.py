@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -80,17 +81,23 @@ def find_axis(views: Trajectory, read: Callable[[int], np.ndarray]) -> float:
     rays, inward = (frame @ np.stack([rows, columns, np.ones(width)])).T, orbit.center - views.source[0]
     fan = np.arctan2(np.cross(inward, rays) @ orbit.axis, rays @ inward)
     picked = np.unique(np.linspace(0, len(views) - 1, min(len(views), MOST_VIEWS)).round().astype(int))
-    near, whole = _sinograms(picked, read, rows.round().astype(int), height)
-    # Off that plane the symmetry is only approximate, so other rows count only if it shows little.
-    sinogram = near if np.ptp(near.mean(axis=0)) > np.ptp(whole.mean(axis=0)) / 2 else whole
 
     coarse = max(width / COARSE_COLUMNS, 1)
-    cost = _mismatch(gaussian_filter1d(sinogram, coarse, mode="nearest"), orbit.angles[picked], fan, coarse)
     trials = np.arange(0.05 * width, 0.95 * width, coarse)
-    best = trials[np.argmin([cost(column) for column in trials])]
-    cost = _mismatch(gaussian_filter1d(sinogram, 1.0, mode="nearest"), orbit.angles[picked], fan, 1)
-    found = minimize_scalar(cost, bounds=(best - 1.5 * coarse, best + 1.5 * coarse), options={"xatol": 0.01})
-    if not found.fun < 0.2:
+
+    def search(sinogram: np.ndarray) -> Any:
+        rough, fine = (
+            _mismatch(gaussian_filter1d(sinogram, step, mode="nearest"), orbit.angles[picked], fan, step)
+            for step in (coarse, 1.0)
+        )
+        best = min(trials, key=rough)
+        return minimize_scalar(fine, bounds=(best - 1.5 * coarse, best + 1.5 * coarse), options={"xatol": 0.01})
+
+    near, whole = _sinograms(picked, read, rows.round().astype(int), height)
+    # Off that plane the symmetry is only approximate, so other rows count only if it shows little.
+    if (found := search(near)).fun > 0.05:
+        found = min(found, search(whole), key=lambda result: result.fun)
+    if not found.fun < 0.3:
         raise CtsdkError(
             "No centre of rotation makes opposite views agree. That takes at least half a turn, the right angles "
             f"and a part in the beam. {GIVE_COLUMN}"

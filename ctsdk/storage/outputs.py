@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -89,6 +89,8 @@ def staged(path: PathLike, force: bool = False) -> Iterator[Path]:
             else:
                 _swap_in(folder, target, force)
         finally:
+            with suppress(OSError):  # out of the reach of threads that are still writing
+                folder = folder.rename(folder.with_suffix(".removed"))
             shutil.rmtree(folder, ignore_errors=True)
     except OSError as error:
         raise CtsdkError(f"{address(path)} could not be written: {error.strerror or error}.") from error

@@ -1,5 +1,6 @@
 """Zarr v3 groups that record their kind, format version and origin, and notice when they are damaged."""
 
+import asyncio
 import math
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.storage import LocalStore
 
 from ctsdk.errors import CtsdkError, address, is_url, reading
 from ctsdk.memory import require_memory
@@ -16,10 +18,23 @@ from ctsdk.storage.urls import UNCACHED, count_files, file_system
 FORMAT_VERSION = 1
 
 
+class _Draft(LocalStore):
+    """After an error or Ctrl-C, zarr goes on writing other chunks. They must not bring a removed draft back."""
+
+    async def set(self, key: str, value: Any) -> None:
+        await asyncio.to_thread(self._write, Path(key), value)
+
+    def _write(self, key: Path, value: Any) -> None:
+        for folder in reversed(key.parents[:-1]):
+            (self.root / folder).mkdir(exist_ok=True)
+        (self.root / key).write_bytes(value.as_numpy_array().data)
+
+
 def create_store(path: PathLike, kind: str, made_by: dict[str, Any], **description: Any) -> zarr.Group:
     """A new store. Make it at a path from `staged`."""
     header = {"kind": kind, "format_version": FORMAT_VERSION, "made_by": made_by, **description}
-    return zarr.create_group(Path(path), zarr_format=3, attributes={"ctsdk": header})
+    Path(path).mkdir(parents=True, exist_ok=True)
+    return zarr.create_group(_Draft(Path(path)), zarr_format=3, attributes={"ctsdk": header})
 
 
 def create_array(

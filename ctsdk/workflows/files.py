@@ -71,6 +71,8 @@ def export(
         value = Volume(value.projections, Grid(value.views.shape), None, placed=False)
     elif kind_of(value) == "scan" and "scan" not in kinds and "plan" in kinds:
         value = Plan(value.views, np.arange(len(value)), value.scanner, value.part_pose)
+    elif kind_of(value) == "scan" and "scan" not in kinds:
+        raise CtsdkError(f"{output} cannot hold a scan. Use .zarr, .npy or .tif, or reconstruct it first.")
     return save(value, output, force, options=options)
 
 

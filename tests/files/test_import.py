@@ -204,6 +204,13 @@ def test_the_centre_of_rotation_is_found(degrees, fault):
     np.testing.assert_allclose(scan.views.project((0, 0, 0))[0][:, 0, 1], (column - 0.5) / 2, atol=0.08)
 
 
+def test_the_centre_is_found_from_faint_beads_above_and_below_the_sources():
+    true, nominal = (circle(np.arange(0, 360, 6), pixel=0.7, shape=(40, 90), offset=offset) for offset in (-2.1, 0))
+    values = sum(0.3 * Blob(0.8, place).projections(true) for place in [(10, 3, 7), (-5, 12, -6)])
+    scan = ctsdk.import_scan(RANDOM.poisson(3000 * np.exp(-values)), nominal, flat=3000, center_of_rotation="auto")
+    assert scan.metadata["center_of_rotation"] == pytest.approx(true.project((0, 0, 0))[0][0, 0, 1], abs=0.15)
+
+
 def test_a_short_arc_has_no_centre_to_find():
     views = circle(np.arange(0, 90, 3), shape=(3, 60))
     with pytest.raises(ctsdk.CtsdkError, match="half a turn"):

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -67,6 +68,14 @@ def test_a_full_disk_leaves_the_previous_output_and_nothing_else(tmp_path, exten
     with pytest.raises(ctsdk.CtsdkError, match=f"out.{extension} could not be written"), room_for(4000):
         ctsdk.save(new, path, force=True)
     assert {file: file.is_file() and file.read_bytes() for file in tmp_path.rglob("*")} == before
+
+
+def test_chunks_that_are_still_being_written_do_not_bring_a_draft_back(tmp_path):
+    wide = ctsdk.Volume(np.random.default_rng(0).random((1, 1024, 1024), "f4"), ctsdk.Grid((1, 1024, 1024)))
+    with pytest.raises(ctsdk.CtsdkError, match="could not be written"), room_for(4000):
+        ctsdk.save(wide, tmp_path / "volume.zarr")
+    time.sleep(0.2)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("step", range(4))
