@@ -44,6 +44,7 @@ from .interfaces.trainable import TrainingJob as TrainingJob
 from .interfaces.trainable import TrainingRequest as TrainingRequest
 from .interfaces.trainable import TrainingSettings as TrainingSettings
 from .interfaces.trainable import Updater as Updater
+from .memory import available_memory as available_memory
 from .memory import require_memory as require_memory
 from .metrics import Comparison as Comparison
 from .physics.materials import Material as Material
