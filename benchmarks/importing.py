@@ -53,7 +53,7 @@ def main(place: str, views: str = "2000", pixels: str = "1000") -> None:
     with tempfile.TemporaryDirectory(dir=place) as name:
         write_scan(folder := Path(name), int(views), int(pixels))
         flags = f"import images {CIRCLE} --angle-step {360 / int(views)} --flat flat.tif --dark dark.tif -o scan.zarr"
-        for extra in "", "--bin 2", "--bin 2 --center-of-rotation auto":
+        for extra in "", "--bin 2 --center-of-rotation auto":
             measure(
                 extra or "import", [str(Path(sys.executable).with_name("ctsdk")), *f"{flags} {extra}".split()], folder
             )

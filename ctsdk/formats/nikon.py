@@ -19,7 +19,7 @@ from ctsdk.physics.scanner import Scanner
 
 GEOMETRIC = re.compile("offset|tilt|roll|yaw|pitch|skew|slant|shift|rotat|angle|helix|helical|flip|mirror")
 # These say where Nikon's own software puts its volume and looks for the axis, not where the rays go.
-HARMLESS = re.compile("offset[xyz]|automatic.*")
+HARMLESS = re.compile("offset[xyz]|automatic.*|virtual.*")
 UNCORRECTED = {"coefx4": 0, "coefx3": 0, "coefx2": 0, "coefx1": 1, "coefx0": 0, "scattering": 0}
 
 
@@ -33,7 +33,7 @@ class Fields:
         for line in (line.strip() for line in text.splitlines() if not line.lstrip().startswith(("#", ";"))):
             name, equals, value = (part.strip().strip('"') for part in line.partition("="))
             section = line.lower() if line.startswith("[") else section
-            if equals and section == "[xtekct]":
+            if equals and section in ("[xtekct]", "[xrays]"):  # the others are the state of its software
                 if self.values.get(name.lower(), (name, value))[1] != value:
                     raise CtsdkError(f"it gives {name} twice. Remove one.")
                 self.values[name.lower()] = name, value
@@ -73,6 +73,8 @@ def read_nikon(path: Path, detector_shape: Shape) -> Acquisition:
             sizes = [" x ".join(map(str, size)) for size in (shape, detector_shape)]
             raise CtsdkError("it describes images of {} pixels, but these have {}.".format(*sizes))
         rig, centered = _rig(fields, shape)
+        if fields.number("AngleFile_Use", 0):
+            raise CtsdkError("its AngleFile_Use cannot be applied. Set it to False to take even steps of AngularStep.")
         steps = fields.number("AngularStep") * np.arange(fields.count("Projections", MAX_IMAGES))
         views = revolved(rig, fields.number("InitialAngle", 0) + steps - 180, shape)
         window = _region(fields, "Y", shape[0]), _region(fields, "X", shape[1])
@@ -137,5 +139,6 @@ def _images(fields: Fields, folder: Path) -> tuple[Path, ...]:
     """NAME_0001.tif and so on; the folder often also holds shading images and slices."""
     inner = folder / PureWindowsPath(fields.text("InputFolderName")).name
     files = image_files(inner if inner.is_dir() else folder)
-    name = re.compile(re.escape(fields.text("Name") + (fields.text("InputSeparator") or "_")) + r"\d+", re.IGNORECASE)
+    stem = fields.text("InputName") or fields.text("Name")
+    name = re.compile(re.escape(stem + (fields.text("InputSeparator") or "_")) + r"\d+", re.IGNORECASE)
     return tuple(in_order(file for file in files if name.fullmatch(file.stem)))

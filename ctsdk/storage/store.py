@@ -13,7 +13,7 @@ from zarr.storage import LocalStore
 from ctsdk.errors import CtsdkError, address, is_url, reading
 from ctsdk.memory import require_memory
 from ctsdk.storage.outputs import PathLike
-from ctsdk.storage.urls import UNCACHED, count_files, file_system
+from ctsdk.storage.urls import UNCACHED, count_chunks, file_system
 
 FORMAT_VERSION = 1
 
@@ -73,7 +73,7 @@ class StoredArray:
             array = group[name]
             if not isinstance(array, zarr.Array):
                 raise TypeError(f"'{name}' is no array")
-            if complete and (lost := array.nchunks - count_files(path, f"{name}/c")) > 0:
+            if complete and (lost := array.nchunks - count_chunks(path, f"{name}/c")) > 0:
                 raise OSError(f"{lost} of the {array.nchunks} chunks of '{name}' are missing")
         self._array = array
         self.shape: tuple[int, ...] = array.shape

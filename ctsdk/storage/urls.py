@@ -27,12 +27,12 @@ def file_system(url: str | os.PathLike[str]) -> tuple[Any, str]:
     return files, root.rstrip("/")
 
 
-def count_files(store: str | os.PathLike[str], folder: str) -> int:
-    """How many files lie under a folder of a store, here or at a URL."""
+def count_chunks(store: str | os.PathLike[str], folder: str) -> int:
+    """How many lie under a folder of a store, here or at a URL. Files such as .DS_Store are none."""
     if not is_url(store):
-        return sum(len(names) for _, _, names in os.walk(Path(store, folder)))
+        return sum(name.isdigit() for _, _, names in os.walk(Path(store, folder)) for name in names)
     files, root = file_system(store)
-    return len(files.find(f"{root}/{folder}"))
+    return sum(name.rpartition("/")[2].isdigit() for name in files.find(f"{root}/{folder}"))
 
 
 def check_target(url: str | os.PathLike[str], force: bool) -> None:

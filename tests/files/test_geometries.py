@@ -191,7 +191,7 @@ def test_openct_mirrors_are_applied(tmp_path, section, change, signs):
 NIKON = {
     "Name": "cube", "SrcToObject": 150, "SrcToDetector": 300, "DetectorPixelsX": 44, "DetectorPixelsY": 36,
     "DetectorPixelSizeX": 2.0, "DetectorPixelSizeY": 2.2, "Projections": 40, "InitialAngle": 12, "AngularStep": 9,
-    "WhiteLevel": 60000, "OffsetZ": 3,
+    "WhiteLevel": 60000, "OffsetZ": 3, "VirtualDetectorOffsetX": 1,
 }  # fmt: skip
 
 
@@ -242,6 +242,7 @@ def test_nikon_fields_move_the_axis_as_they_say(tmp_path):
     ("changes", "cause"),
     [
         ({"DetectorTilt": 0.3}, "DetectorTilt=0.3 cannot be applied"),
+        ({"AngleFile_Use": True}, "AngleFile_Use"),
         ({"ObjectOffsetY": 1}, "ObjectOffsetY"),
         ({"ObjectOffsetX": 1, "CentreOfRotationTop": 9}, "contradict"),
         ({"SrcToObject": ""}, "does not give SrcToObject"),
