@@ -4,6 +4,8 @@ import itk
 import numpy as np
 from itk import RTK
 
+IMAGE = itk.Image[itk.F, 3]
+
 
 class Rtk:
     def __init__(self, grid, views):
@@ -33,6 +35,24 @@ class Rtk:
         step.SetInput(1, source)
         step.SetGeometry(self.geometry)
         step.Update()
+
+    def _reconstruct(self, kind, projections, **settings):
+        volume, stack = self._volume(np.zeros(self.grid.shape, np.float32)), self._stack(projections.copy())
+        step = kind.New(Geometry=self.geometry, **settings)
+        step.SetInput(0, volume)
+        step.SetInput(1, stack)
+        step.Update()
+        return itk.array_from_image(step.GetOutput())
+
+    def sart(self, projections, iterations, relaxation, subset=1):
+        """Non-negative. With all views in one `subset` it is SIRT."""
+        kind = RTK.SARTConeBeamReconstructionFilter[IMAGE, IMAGE]
+        settings = {"NumberOfIterations": iterations, "Lambda": relaxation, "NumberOfProjectionsPerSubset": subset}
+        return self._reconstruct(kind, projections, EnforcePositivity=True, **settings)
+
+    def fdk(self, projections):
+        """For a full circle about y."""
+        return self._reconstruct(RTK.FDKConeBeamReconstructionFilter[IMAGE], projections)
 
     def forward(self, volume):
         out = np.zeros(self.views.shape, np.float32)  # RTK's filters work in place

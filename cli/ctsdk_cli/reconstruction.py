@@ -20,7 +20,7 @@ def reconstruct(
     ] = None,
     plan: Annotated[Path | None, typer.Option(help="Use only the scan's views that this plan holds.")] = None,
     iterations: Annotated[
-        int | None, typer.Option(help="Default: 3 for art, 60 for sirt, 30 for cgls, 15 for tv.")
+        int | None, typer.Option(help="Default: 3 for art, 50 for sirt, 30 for cgls, 15 for tv.")
     ] = None,
     voxel_size: VoxelSize = None,
     shape: Annotated[str | None, typer.Option(metavar="Z,Y,X", help="Voxels along each axis.")] = None,

@@ -16,7 +16,7 @@ from ctsdk.registry import create_plugin
 
 VOXELS, VIEWS, ROUNDS = 50, 40, 6  # the first is along the longest side
 REACHES = (3, 7)  # how many times wider than the field of view a part of unknown size is taken to be at most
-FLAT_INSIDE = {"tv.iterations": 10, "tv.strength": 40, "tv.outside": 0.01, "tv.soften": False}
+FLAT_INSIDE = {"tv.iterations": 10, "tv.strength": 30, "tv.outside": 0.01, "tv.soften": False}
 
 
 def outline(scan: Scan, whole: Grid, backend: Backend) -> tuple[np.ndarray, Volume]:

@@ -56,8 +56,10 @@ def reconstruct(
     check_format(output, "volume", force, [scan, plan, scanner, *listed(prior)])
     data, materials = _chosen(scan, plan, scanner), listed(material)
     if prior is None:
-        if units or len(materials) > correct:
-            raise CtsdkError("Without --prior, leave out --units, and give one --material, to correct hardening for.")
+        if units:
+            raise CtsdkError("--units is the unit of a mesh given as --prior, and there is none.")
+        if len(materials) > 1 or (materials and not correct):
+            raise CtsdkError("Without --prior, --material names the one material to correct beam hardening for.")
         whole = scanned_box(data)
     else:
         from ctsdk.reconstruction.modelled import load_prior, modelled_box, with_model
@@ -90,7 +92,7 @@ def _chosen(scan: Scan | PathLike, plan: Plan | PathLike | None, scanner: Scanne
     """The views of `scan` that are in `plan`, with the beam and the dose of `scanner`."""
     data: Scan = loaded(scan, "scan")
     if scanner is not None:
-        data = replace(data, scanner=Scanner.load(scanner).tabulated(), effective_energy=None)
+        data = replace(data, scanner=Scanner.load(scanner).tabulated())
     if plan is None:
         return data
     from scipy.spatial import KDTree

@@ -18,7 +18,7 @@ class ArtOptions(IterativeOptions):
         None,
         gt=0,
         lt=2,
-        description="The share of a view's correction that is applied. Default: min(1, 10 / sqrt(views)).",
+        description="The share of a view's correction that is applied. Default: min(1.25, 10 / sqrt(views)).",
     )
     starved: Starved = 100
     nonnegative: Nonnegative = True
@@ -34,8 +34,8 @@ class Art(Iterative):
         return self.options.iterations * views * self._relaxation(views)
 
     def _relaxation(self, views: int) -> float:
-        """Many views converge anyway, and smaller steps average their noise."""
-        return self.options.relaxation or min(1, 10 / math.sqrt(views))
+        """Few views need long steps. Many converge anyway, and shorter steps average their noise."""
+        return self.options.relaxation or min(1.25, 10 / math.sqrt(views))
 
     @torch.no_grad()
     def reconstruct(

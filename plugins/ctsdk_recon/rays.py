@@ -26,8 +26,10 @@ def first_volume(operator: "ctsdk.Operator", start: torch.Tensor | None) -> torc
 
 def require_memory(method: "ctsdk.Reconstructor", operator: "ctsdk.Operator", scans: int) -> None:
     """Refuse a method that holds `scans` arrays of the scan's size, if they would not fit beside its volumes."""
-    size = 4 * (scans * math.prod(operator.views.shape) + method.volumes * operator.grid.size)
-    ctsdk.require_memory(size, method.name, "Import the scan with --bin 2, or use art, sirt or fdk, which stream it.")
+    rays, voxels = 4 * scans * math.prod(operator.views.shape), 4 * method.volumes * operator.grid.size
+    factor = max(math.ceil(math.sqrt(rays / max(ctsdk.available_memory() - voxels, 2**28))), 2)
+    fix = f"Import the scan with --bin {factor}, or use art, sirt or fdk, which stream it."
+    ctsdk.require_memory(rays + voxels, f"{method.name}, which keeps the whole scan,", fix)
 
 
 def batches(views: Sequence[int], detector_shape: tuple[int, int]) -> list[tuple[int, ...]]:

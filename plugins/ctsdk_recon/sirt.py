@@ -9,25 +9,27 @@ import ctsdk
 from ctsdk_recon import rays
 from ctsdk_recon.iterative import Iterations, Iterative, IterativeOptions, Nonnegative, Starved
 
+RELAXATION = 1.2  # with momentum, 4/3 would diverge
 DAMPING = 8  # of the momentum; at the usual 2, edges ring
 
 
 class SirtOptions(IterativeOptions):
-    iterations: Iterations = 60
+    iterations: Iterations = 50
     momentum: bool = Field(True, description="Nesterov's: n iterations do the work of about n²/20 plain ones.")
     starved: Starved = 100
     nonnegative: Nonnegative = True
 
 
 class Sirt(Iterative):
-    """x += spread(trust * (p - A x) / ray length) / spread(trust), with momentum."""
+    """x += 1.2 * spread(trust * (p - A x) / ray length) / spread(trust), with momentum."""
 
     name = "sirt"
     volumes = 4
     options: SirtOptions
 
     def steps(self, views: int) -> float:
-        return self.options.iterations * (1 + self.options.momentum * self.options.iterations / (2 * DAMPING + 4))
+        count = self.options.iterations
+        return RELAXATION * count * (1 + self.options.momentum * count / (2 * DAMPING + 4))
 
     @torch.no_grad()
     def reconstruct(
@@ -55,7 +57,7 @@ class Sirt(Iterative):
                 misfit += float(residual.mul_(weighted).sum())
                 some.spread(rays.averaged(weighted, windows[list(views)]), out=update)
             if views is batches[-1]:
-                ahead.addcdiv_(update, seen.clamp_(min=0.1))
+                ahead.addcdiv_(update, seen.clamp_(min=0.1), value=RELAXATION)
                 if self.options.nonnegative:
                     ahead.clamp_(min=0)
                 # Momentum starts again when it has overshot, as it would without end on an inexact adjoint.

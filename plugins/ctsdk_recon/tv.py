@@ -20,8 +20,9 @@ from ctsdk_recon.softening import softened
 from ctsdk_recon.variation import Smoother
 
 MODEL_ERROR = 0.1  # voxels of material by which the projections of a perfect volume are off
-PENALTY = 0.25  # of the noise's pull on a voxel; at half of it noise comes through, at twice small pores fade
-BALANCE = 3.0  # between the steps of rays and voxels; it sets the speed of convergence, not its end
+PENALTY = 0.35  # of the noise's pull on a voxel; at half of it noise comes through, at twice small pores fade
+SLICE_PENALTY = 1.4  # in a single slice a speck of noise has less surface, and no neighbours above and below
+BALANCE = 3.5  # between the steps of rays and voxels; it sets the speed of convergence, not its end
 SUBSETS = 8
 
 
@@ -64,7 +65,8 @@ class Tv(ctsdk.Reconstructor):
         pixel = float(np.median(views.pixel_size_at(grid.center))) / voxel
         noise = Noise.of(raw, (MODEL_ERROR * attenuation * voxel / min(pixel, 1)) ** 2)
         pull = math.sqrt(noise.typical) * pixel  # of one view's noise on a voxel
-        penalty = self.options.strength * PENALTY * pull * math.sqrt(len(views))
+        share = PENALTY if min(grid.shape) > 1 else SLICE_PENALTY
+        penalty = self.options.strength * share * pull * math.sqrt(len(views))
         balance = BALANCE * pull * math.sqrt(self.options.strength) / attenuation
         step = 1 / (balance * len(views))
 
