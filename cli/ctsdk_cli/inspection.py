@@ -108,7 +108,7 @@ def inspect(
         _print_table(result.rows(), ("contrast", "reason"))
         print("", *(f"{each.scan}: {each.reason}" for each in result), sep="\n")
     else:
-        keys = ("verdict", "reason", "smallest_visible", "peak_score", "threshold", "false_alarm")
+        keys = ("verdict", "reason", "smallest_visible", "pore_score", "threshold", "false_alarm")
         show({key: getattr(result, key) for key in keys}, False)
         if result.defects or result.surface:
             print()

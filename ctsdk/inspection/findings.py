@@ -54,7 +54,7 @@ class Inspection:
     """The findings in one scan. `verdict` is "pass", "fail" or "inconclusive", and `reason` says why.
 
     `smallest_visible` is the diameter from which a pore is found 9 times in 10, at the worst place inspected; None if
-    no pore would be. `peak_score` is the highest score in the material, also if that is below `threshold`.
+    no pore would be. `pore_score` is the highest score of a pore, also if that is below `threshold`.
     A scan of a batch that could not be inspected is inconclusive, and has an `error`.
     """
 
@@ -64,7 +64,7 @@ class Inspection:
     defects: tuple[Defect, ...] = ()
     surface: tuple[Deviation, ...] = ()
     smallest_visible: float | None = None
-    peak_score: float | None = None
+    pore_score: float | None = None
     threshold: float | None = None
     false_alarm: float | None = None
     defect_size: float | None = None

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ctsdk.inspection.scores import WINDOW, Filter, Scores
+from ctsdk.inspection.scores import MIDDLE, WINDOW, Filter, Scores
 
 DETECTED = 0.9  # a pore is visible if it is found this often
-OWN_POWER = 1.1 / (1 + WINDOW**2)  # the share of a pore's squared response that its own window takes for clutter
+# The share of a pore's squared response that its own window takes for clutter.
+OWN_POWER = (1.1 / (1 + WINDOW**2) - MIDDLE / 2) / (1 - MIDDLE)
 
 
 def threshold(filters: Sequence[Filter], volume: float, false_alarm: float) -> float:

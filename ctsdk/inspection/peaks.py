@@ -19,7 +19,8 @@ MOST, FEWEST = 1000, 20  # peaks inside the material that are followed up, per f
 MOST_AT_SURFACE = 10
 SHELLS = np.vstack([radius * fibonacci_sphere(80) for radius in (LOBES, 5)])
 BEYOND_NOISE = 3.3  # standard deviations; noise alone seldom gets further in the shells
-STREAK_ERROR = 0.1  # at most, of the response to a pore of the filter's size; so such a pore always stands out
+# At most, deep inside and near a surface, of the response to a pore of the filter's size. Such a pore thus stands out.
+STREAK_ERROR, SURFACE_ERROR = 0.035, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ class Peak:
 
 def cover(model: Model, radius: float, pixel: float) -> float:
     """How deep the centre of a ball must lie for it to be told from a change of the surface."""
-    return max(0.75 * radius, 1.5 * model.voxel, 1.5 * pixel)
+    return max(0.75 * radius, model.fuzz * model.voxel, 1.5 * pixel)
 
 
 def attenuation_near(model: Model, points: np.ndarray, reach: float) -> np.ndarray:
@@ -90,7 +91,8 @@ def _discounted(scores: Scores, model: Model, points: np.ndarray, values: np.nda
     high = np.abs(values) > BEYOND_NOISE
     around, weights = scores.totals((points[high, None] + kernel.width * SHELLS).reshape(-1, 3))
     beyond_noise = (np.abs(around) - BEYOND_NOISE / np.sqrt(weights)).reshape(-1, len(SHELLS)).max(axis=1, initial=0)
-    most = STREAK_ERROR * kernel.response(kernel.radius) * attenuation_near(model, points[high], kernel.width)
+    most = np.where(model.buried(points[high], 6 * kernel.width), STREAK_ERROR, SURFACE_ERROR)
+    most *= kernel.response(kernel.radius) * attenuation_near(model, points[high], kernel.width)
     ratios = np.minimum(0.4 * beyond_noise, most) / (np.abs(scores.totals(points[high])[0]) + 1e-20)
     values[high] /= np.hypot(1, values[high] * ratios)
     return values

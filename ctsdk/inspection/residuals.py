@@ -11,6 +11,7 @@ from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.inspection.territory import Territory
 from ctsdk.prior.binning import binned, summed, windowed
 from ctsdk.prior.comparison import difference
+from ctsdk.prior.kernels import blur
 from ctsdk.prior.registration import Registration
 
 MARGIN = 18  # pixels; what the filters reach
@@ -95,10 +96,32 @@ def pyramid(registration: Registration, territory: Territory) -> list[Residuals]
             sums, weights = np.empty((2, *windows.views.shape), np.float32)
             octaves.append((factors, windows, Residuals(sums, weights, windows.views, registration.pixel * factors)))
         size *= 2
+    totals = np.zeros((2, *shape), np.float32)
     for indices in registration.batches("Comparing with the model"):
         found = difference(registration, indices, registration.level(indices))
         images, done = np.stack([found.excess * found.weights, found.weights]), np.ones(2, int)
+        totals += images.sum(axis=1)
         for factors, windows, octave in octaves:
             images, done = summed(images, (factors // done).tolist()), factors
             octave.sums[indices], octave.weights[indices] = (windows.of(each, indices) for each in images)
+    if (pattern := _fixed_pattern(*totals)) is not None:
+        for factors, windows, octave in octaves:
+            mean = summed(pattern, factors.tolist()) / np.float32(factors.prod())
+            for view, window in enumerate(windows.of(np.broadcast_to(mean, (len(octave.sums), *mean.shape)))):
+                octave.sums[view] -= window * octave.weights[view]
     return [octave for _, _, octave in octaves]
+
+
+def _fixed_pattern(sums: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
+    """What all views share, pixel by pixel: errors of the flat field, which add up on the axis of a scan.
+
+    A pore on that axis is shared too, so only as much is taken as the other pixels make likely.
+    """
+    fine = sums / (weights + 1e-20) - blur(sums, 3.0) / (blur(weights, 3.0) + 1e-20)
+    squares, noise = fine[weights > 0] ** 2, 1 / weights[weights > 0]
+    # For the right variance of the pattern, half of the squares are above 0.455 times that plus the noise's.
+    variance = np.quantile(squares / 0.455 - noise, 0.45) if len(squares) else 0
+    if variance <= 0:
+        return None
+    limit = 3.5 * np.sqrt(variance + 1 / (weights + 1e-20))
+    return fine.clip(-limit, limit) * (variance * weights / (variance * weights + 1))

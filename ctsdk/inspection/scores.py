@@ -16,8 +16,9 @@ from ctsdk.geometry.grid import Grid
 from ctsdk.inspection.residuals import Residuals
 from ctsdk.prior.kernels import blur, gaussian, sample
 
-WIDTHS = (0.62, 1.0)  # of the filters of each octave, in pixels
+WIDTHS = (0.55, 1.0)  # of the filters of each octave, in pixels
 SURROUND, WINDOW = 3.0, 3.5  # in widths
+MIDDLE = 0.08  # of the power at the window's middle is left out, so that a pore takes itself for clutter half as much
 MODEL_ERROR = 0.02  # of the response to a pore of the filter's own size; fainter things are not defects
 
 
@@ -66,7 +67,8 @@ class Scores:
             # Noise that neighbouring pixels share is stronger here than their differences suggested.
             typical = power[::2, ::2][weights[::2, ::2] > 0]
             floor = np.clip(np.median(typical) / 0.455 - 4 / typical.size**0.5, 1, 2) if typical.size else 1
-            power = blur(power, WINDOW * kernel.width / residuals.pixel) / np.float32(floor)
+            middle, window = (blur(power, reach * kernel.width / residuals.pixel) for reach in (1, WINDOW))
+            power = (window - MIDDLE * middle) / np.float32((1 - MIDDLE) * floor)
             self._weights[view] = weights / (np.clip(2.5 * power - 2.5, 1, np.maximum(power, 1)) * (floor * kept))
             self._sums[view] = response * self._weights[view]
 

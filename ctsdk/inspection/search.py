@@ -34,7 +34,7 @@ class Search:
         self.threshold = limits.threshold(list(self._filters), self._volume, false_alarm)
         self.defects: list[Defect] = []
         self.marks: list[Deviation] = []
-        self.peak_score = 0.0
+        self.pore_score = 0.0
         self.smallest_visible: float | None = None
         self._explained: list[Ball] = []
         for _ in range(ROUNDS):
@@ -43,7 +43,7 @@ class Search:
                 if abs(peak.score) >= self.threshold and len(self.defects) < MOST_DEFECTS:
                     self._follow(peak)
                 elif peak.buried and territory.holds(peak.point[None], self._pixel)[0]:
-                    self.peak_score = max(self.peak_score, abs(peak.score))
+                    self.pore_score = max(self.pore_score, -peak.score)
             if len(self.defects) in (known, MOST_DEFECTS):
                 break
         self.defects.sort(key=lambda defect: -defect.score)
@@ -111,8 +111,8 @@ class Search:
         grid = Grid((PICTURE,) * 3, kernel.size, ball.center)
         picture = Volume(scores.map(grid, self._backend, attenuation), grid, None)
         kind = "pore" if response < 0 else "inclusion"
-        self.defects.append(Defect(kind, (ball.x, ball.y, ball.z), 2 * radius, score, contrast, picture))
-        self.peak_score = max(self.peak_score, score)
+        self.defects.append(Defect(kind, (ball.x, ball.y, ball.z), 2 * radius, score, max(contrast, -1.0), picture))
+        self.pore_score = max(self.pore_score, score * (kind == "pore"))
 
     def _mark(self, ball: Ball, contrast: float) -> Deviation:
         """A ball that breaks the surface: a pit reaches as deep as the share of it that lies in the material."""

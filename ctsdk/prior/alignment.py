@@ -16,8 +16,7 @@ from ctsdk.prior.placement import Placement, seen_from, similarity, view_axes
 SHARED, NUDGES, TONES = 8, 4, 3
 WALL = 7
 RIG_ERRORS = np.array([1, 1, 0.3, 0.1]) * 0.01  # what to expect of a view's nudges, in radii of the part
-# Motions that change the images this much less than others do, in power, stay put.
-UNSEEN, UNSEEN_IN_PLANE = 3e-4, 0.03
+UNSEEN = 1e-4  # motions that change the images this much less than others do, in power, stay put
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +110,7 @@ def step(level: Level, model: Model, fit: Fit, free: np.ndarray, nudge: bool, be
     pull[own] -= stiffness * np.hstack([placement.nudges, tones])
 
     power, motions = np.linalg.eigh(free.T @ normal[:SHARED, :SHARED] @ free)
-    seen = free @ motions[:, power > (UNSEEN if len(power) > 4 else UNSEEN_IN_PLANE) * power.max(initial=1e-9)]
+    seen = free @ motions[:, power > UNSEEN * power.max(initial=1e-9)]
     identity = np.eye(size)
     basis = np.hstack([identity[:, :SHARED] @ seen, identity[:, own[:, 0 if nudge else NUDGES :].ravel()]])
     change = _solve(normal, pull, basis, identity[:, SHARED : SHARED + curves * bend], fit.curve.weights)

@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import eigh
 
 from ctsdk.data.part import Part
 from ctsdk.data.volume import Volume
 from ctsdk.errors import CtsdkError
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
-from ctsdk.geometry.sphere import fibonacci_sphere
+from ctsdk.geometry.sphere import fibonacci_sphere, unit
 from ctsdk.physics.materials import Material
 from ctsdk.prior.binning import summed
 from ctsdk.prior.kernels import blur_volume, sample
 
 REFERENCE_ENERGY = 100.0  # keV; it only sets the materials' first ratios, which the fit then corrects
+SYMMETRIC = 5e-4  # of a motion's power that crosses the surface; the voxels of a round part cause up to a third of this
 ROOM = 0.03  # of the longest side, left around the part for walls that are too thick
 
 
@@ -34,6 +36,7 @@ class Model:
     material: Material | None = None  # if it has just one, and that is known
     regions: tuple[Ball, ...] = ()
     faintest: float = 1.0  # the least attenuation of its materials
+    fuzz: float = 1.5  # voxels beneath a surface in which it is not reliable
 
     @classmethod
     def from_part(cls, part: Part) -> "Model":
@@ -59,7 +62,7 @@ class Model:
             raise CtsdkError("The model's volume shows no part: it is uniform, or holds values that are not finite.")
         smooth = blur_volume(data, 0.8)
         level = np.median(smooth[smooth > max(threshold_otsu(smooth.ravel()), 0)])
-        return cls((data / level,), np.clip(2.5 * smooth / level - 0.75, 0, 1), volume.grid)._framed()
+        return cls((data / level,), np.clip(2.5 * smooth / level - 0.75, 0, 1), volume.grid, fuzz=3)._framed()
 
     def _framed(self) -> "Model":
         """Cropped to the part, with the same room on every side."""
@@ -106,6 +109,19 @@ class Model:
     def coarsened(self, voxel: float) -> "Model":
         """Halved until its voxel size is nearest to `voxel`."""
         return self.halved.coarsened(voxel) if self.voxel * 2**0.5 < voxel else self
+
+    def symmetries(self, radius: float) -> np.ndarray:
+        """(6, n): the motions that leave it as it is, as a shift and a turn in mm at `radius` from its centre."""
+        slopes = np.gradient(blur_volume(self.solid, 1.5), *np.float32(self.grid.voxel_size))
+        near = np.nonzero(sum(np.abs(slope) for slope in slopes) > 0.02 / self.voxel)
+        slope = np.column_stack([slope[near] for slope in slopes[::-1]])
+        arms = (self.grid.point(np.column_stack(near)) - self.center) / radius
+        changes = np.hstack([slope, np.cross(arms, slope)])
+        # What each motion would change if it ran across the surface everywhere, rather than partly along it.
+        crossing = [np.hstack([0 * arms + axis, np.cross(arms, axis)]) for axis in np.eye(3)]
+        most = sum(rows.T @ (rows * (slope**2).sum(axis=1, keepdims=True)) for rows in crossing)
+        shares, motions = eigh(changes.T @ changes, most + 1e-9 * np.eye(6))
+        return unit(motions[:, shares < SYMMETRIC].T).T
 
     def at(self, points: np.ndarray) -> np.ndarray:
         return sample(self.solid, self.grid.index(points))

@@ -48,6 +48,6 @@ class Noise:
         if scanner is not None:
             table = np.maximum(table, 1 / scanner.weights(steps).astype(float).clip(1e-20))
         ceiling = steps[min(np.searchsorted(table, STARVED), len(steps) - 1)]
-        if top > 2 and np.count_nonzero(images == top) > 1e-3 * images.size:  # counts of zero, clipped
+        if top > 2 and np.count_nonzero(images == top) > max(1e-3 * images.size, 20):  # counts of zero, clipped
             ceiling = min(ceiling, max(top - 2, top / 2))
         return cls(table.clip(max=1e4).astype(np.float32), max(float(ceiling), 0.5))

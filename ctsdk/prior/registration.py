@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import null_space
 
 from ctsdk.backend import Backend
 from ctsdk.data.scan import Scan
 from ctsdk.errors import CtsdkError
 from ctsdk.geometry.sphere import unit
+from ctsdk.memory import require_memory
 from ctsdk.physics.spectrum import Beam
 from ctsdk.prior import search
 from ctsdk.prior.alignment import SHARED, WALL, Fit, align, first_fit, paths_of, prediction, step
@@ -34,6 +36,8 @@ class Registration:
     def __init__(self, scan: Scan, model: Model, backend: Backend) -> None:
         self.scan, self.backend, self._nominal = scan, backend, scan.part_views
         self._chosen = search.spread(len(scan), FITTED_VIEWS)
+        pixels = len(self._chosen) * math.prod(scan.views.detector_shape)
+        require_memory(24.0 * pixels, "Registering the model", "Import the scan with --bin.")
         images = self._read(self._chosen)
         self.noise = Noise.estimate(images[search.spread(len(images), 5)], scan.scanner)
         views = self._nominal[self._chosen]
@@ -50,6 +54,7 @@ class Registration:
         self._stages = [(self.level(self._chosen, each.voxel, images), each) for each in models]
 
         start = Placement(model.center, model.grid.extent.max() / 2, np.eye(4), np.zeros((len(views), 4)))
+        self._symmetries = self.surface.nominal.symmetries(start.radius)
         fit = self._shaped(self._placed(start))
         level = self._stages[-1][0]
         self.match = level.match(prediction(level, self.surface.model, fit))
@@ -90,12 +95,14 @@ class Registration:
         return normals[0] if min(views.detector_shape) < 4 and np.abs(normals @ normals[0]).min() > 0.999 else None
 
     def _free(self, size: bool = False) -> np.ndarray:
-        """The motions to fit: a shift and a turn, and perhaps size and walls. A plane of rays shows only some."""
-        motions = np.eye(SHARED)
-        if self._axis is None:
-            return motions if size else motions[:, :6]
-        within = motions[:, :3] @ np.linalg.svd(self._axis[None])[2][1:].T
-        return np.column_stack([within, motions[:, 3:6] @ self._axis, motions[:, 6]])[:, : 3 + size]
+        """The motions to fit: a shift and a turn, and perhaps size and walls. Those that cannot show stay put."""
+        held = [np.append(motion, (0, 0)) for motion in self._symmetries.T]
+        if self._axis is not None:
+            tilts = [(0, 0, 0, *axis, 0, 0) for axis in null_space(self._axis[None]).T]
+            held += [np.append(self._axis, np.zeros(5)), *np.array(tilts), np.eye(SHARED)[WALL]]
+        held += [] if size else list(np.eye(SHARED)[6:])
+        free = null_space(np.array([np.zeros(SHARED), *held]), rcond=0.1)
+        return np.where(np.abs(free) > 1e-9, free, 0)
 
     def _settled(self, start: Placement) -> tuple[Fit, float, float]:
         """The nearest fit, with its match and its cost."""

@@ -75,7 +75,7 @@ def inspect(
         surface = sorted(deviations(registration.surface) + search.marks, key=lambda patch: -abs(patch.deviation))
         return Inspection(
             name, *_verdict(search, surface, defect_size, tolerance), tuple(search.defects), tuple(surface),
-            search.smallest_visible, search.peak_score, search.threshold, false_alarm, defect_size, regions,
+            search.smallest_visible, search.pore_score, search.threshold, false_alarm, defect_size, regions,
             registration.summary(),
         )  # fmt: skip
 

@@ -1,0 +1,257 @@
+"""How well `inspect` finds pores, against the paper's pipeline, and how often it fails a sound part.
+
+    python benchmarks/inspection.py FOLDER [roc] [sound] [mounting] [speed]
+
+FOLDER keeps the plans and each finished group of scans, so a run can be continued. All of it takes about half an
+hour of one core. Nothing in `inspect` was tuned on these sites, mountings or seeds.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage, signal, stats
+from scipy.spatial.transform import Rotation
+
+import ctsdk
+from ctsdk.geometry.sphere import unit
+from ctsdk.physics.imperfections import Imperfections
+from ctsdk.physics.spectrum import Beam
+
+SITES = {"heart-gear": 3, "round-heart-gear": 0, "dent-gear": 3}  # each gear's variant, which sets its region
+FINE = 0.25  # mm, the voxels that are scanned; the models have 0.4
+REAL_TUBE = ctsdk.Scanner(voltage=200, filters={"Cu": 1.0}).tabulated()  # the scans claim 225 kV behind 0.5 mm
+SMALL_RADIUS = 0.26  # mm; chosen, on other scans, for the paper's pipeline to score about 0.88
+MOUNTINGS, SCANS = 3, 12  # per gear, and per mounting
+WALLS = ({"wall": 0.5}, {"wall": -0.5}, {"waviness": 0.5})
+SOUND_MOUNTINGS = 5  # per gear and kind of wall
+
+
+@cache
+def gear(name, voxel_size=0.4):
+    return ctsdk.phantom(name, SITES[name], voxel_size=voxel_size).sound()
+
+
+def planned(folder, name, selector, views, size=2.0):
+    path = folder / f"{name}.{selector}{views}-{size:g}.zarr"
+    if path.exists():
+        return ctsdk.load(path)
+    return ctsdk.select(gear(name), views, selector=selector, defect_size=size, predict=False, output=path)
+
+
+def kept(path, compute, *arguments):
+    if not path.exists():
+        path.write_text(json.dumps(compute(*arguments)))
+    return json.loads(path.read_text())
+
+
+def misplacement(random):
+    """The whole 1 mm, 2 degrees and 0.2%, in random directions."""
+    shift, axis = unit(random.normal(size=(2, 3)))
+    return {"shift": tuple(shift), "turn": tuple(2 * axis), "scale": 1 + 0.002 * random.choice([-1, 1])}
+
+
+def searched(part):
+    """The voxel centres of the region that lie at least 1.6 mm deep: where pores are put."""
+    region = part.regions[0]
+    window = part.grid.window(ctsdk.Ball(*region.center, region.radius + 3).bounds)
+    deep = ndimage.distance_transform_edt(part.fractions[0][window] > 0.5, part.grid.voxel_size) >= 1.8
+    return part.grid[window].point(np.argwhere(deep & (region.distances(part.grid[window]) < 0)))
+
+
+class Mounted:
+    """The noise-free scan of a sound part in one mounting. Each exposure adds its own pore and its own noise."""
+
+    def __init__(self, part, plan, seed, fixture=None, **flaws):
+        self.clean = ctsdk.simulate(part, plan, scanner=REAL_TUBE, noise=False, seed=seed, fixture=fixture, **flaws)
+        self.plan, self.beam, real = plan, Beam(REAL_TUBE.beam_spectrum, part.materials), Imperfections(**flaws)
+        center = np.array(part.grid.center)
+        self.placed = lambda points: (
+            (center + (points - center) * real.scale) @ real.mounting(part)[:3, :3].T + real.mounting(part)[:3, 3]
+        )
+        self.views = real.jittered(plan.views, seed).subdivided(4)
+
+    def exposed(self, random, pore=None, radius=0.0):
+        """The pore's chords are exact, along 16 rays a pixel, so they owe nothing to a projector or its voxels."""
+        values = self.clean.projections.copy()
+        if pore is not None:
+            center = self.placed(pore)
+            corners = (self.views.project(center)[0][:, 0] // 4).astype(int) - 7
+            for image, corner, frame, source in zip(values, corners, self.views.frames, self.views.source, strict=True):
+                rays = unit(
+                    np.stack([*np.indices((60, 60)) + 4 * corner[:, None, None], np.ones((60, 60))], -1) @ frame.T
+                )
+                chords = 2 * np.sqrt((radius**2 - (np.cross(center - source, rays) ** 2).sum(axis=-1)).clip(0))
+                patch = image[corner[0] : corner[0] + 15, corner[1] : corner[1] + 15]
+                paths = np.kron(self.beam.thickness(patch), np.ones((4, 4))) - chords
+                patch[:] = -np.log(self.beam.transmission(paths[None]).reshape(15, 4, 15, 4).mean(axis=(1, 3)))
+        measured = self.plan.scanner.detect(np.exp(-values), random)
+        return replace(self.clean, projections=measured, scanner=self.plan.scanner, effective_energy=None, made_by={})
+
+
+def paper_scores(scan, part, points, radius):
+    """The highest response of a matched filter in 3 iterations of `art`, among `points`, in four variants.
+
+    It is told where the region really lay, and the pore's size. Its surround is 1 or 3 mm wide, and the response is
+    taken as it is or over its scatter in the region.
+    """
+    volume = ctsdk.reconstruct(scan, "art", iterations=3, voxel_size=0.4, shape=part.grid.shape)
+    window = volume.grid.window([points.min(axis=0) - 6, points.max(axis=0) + 6])
+    data, grid = volume.data[window], volume.grid[window]
+    template = ctsdk.Ball(0, 0, 0, radius).coverage(ctsdk.Grid((9, 9, 9), 0.4))[1]
+    matched = signal.fftconvolve(data, template / template.sum(), "same")
+    inside = np.zeros(data.shape)
+    inside[*np.round(grid.index(points)).astype(int).T] = 1
+    inside, scores = ndimage.binary_closing(inside), []
+    for surround in (1, 3):
+        # The surround leaves out the air.
+        weights = ndimage.gaussian_filter(1.0 * inside, surround / 0.4) + 1e-12
+        response = (ndimage.gaussian_filter(data * inside, surround / 0.4) / weights - matched)[inside]
+        scores += [response.max(), response.max() / stats.median_abs_deviation(response)]
+    return [float(score) for score in scores]
+
+
+def roc_group(folder, name, seed, radius, count):
+    random, part = np.random.default_rng(seed), gear(name)
+    flaws, points = misplacement(random), searched(part)
+    ours, paper = (
+        Mounted(gear(name, FINE), planned(folder, name, *how, 2 * radius), 0, **flaws)
+        for how in (("auto", 25), ("pulp", 100))
+    )
+    rows = []
+    for index in range(count):
+        pore = random.choice(points) + random.uniform(-0.2, 0.2, 3) if index % 2 else None
+        found = ctsdk.inspect(ours.exposed(random, pore, radius), part)
+        theirs = paper_scores(paper.exposed(random, pore, radius), part, paper.placed(points), radius)
+        listed = max((defect.score for defect in found.defects), default=0)
+        rows.append(
+            {"gear": name, "pore": pore is not None, "peak": found.pore_score, "listed": listed, "paper": theirs}
+        )
+        rows[-1]["visible"] = found.smallest_visible
+    return rows
+
+
+def auc(scores, pores):
+    return stats.mannwhitneyu(scores[pores], scores[~pores]).statistic / (pores.sum() * (~pores).sum())
+
+
+def roc(folder):
+    rows = [
+        row
+        for mounting in range(MOUNTINGS)
+        for index, name in enumerate(SITES)
+        for row in kept(
+            folder / f"roc-{name}-{mounting}.json", roc_group, folder, name, [1, index, mounting], SMALL_RADIUS, SCANS
+        )
+    ]
+    gears, pores, peak, listed, paper, visible = (np.array([row[key] for row in rows]) for key in rows[0])
+    best = max(paper.T, key=lambda scores: auc(scores, pores))
+    print(f"{len(rows)} scans, half with a pore of {2 * SMALL_RADIUS:g} mm. Areas under the ROC curve:")
+    for label, scores in (("paper, best filter", best), ("inspect, pore score", peak), ("inspect, findings", listed)):
+        each = ", ".join(f"{name} {auc(scores[gears == name], pores[gears == name]):.3f}" for name in SITES)
+        print(f"  {label}: {auc(scores, pores):.3f} ({each})")
+    draws = np.random.default_rng(0).integers(len(rows), size=(1000, len(rows)))
+    gains = [auc(peak[draw], pores[draw]) - auc(best[draw], pores[draw]) for draw in draws]
+    print("  paper, all filters:", [round(float(auc(scores, pores)), 3) for scores in paper.T])
+    print("  gain of the pore score, 95% interval:", np.quantile(gains, [0.025, 0.975]).round(3))
+    print(f"  findings in {np.sum(listed[pores] > 0)} with a pore and {np.sum(listed[~pores] > 0)} without")
+    for name in SITES:
+        found, sizes = listed[pores & (gears == name)] > 0, visible[~pores & (gears == name)]
+        print(f"  {name}: found {found.mean():.0%}; smallest visible pore {np.median(sizes):.2f} mm")
+
+
+@cache
+def fixture():
+    """An aluminium table that the part stands on, two PMMA jaws, and two steel pins."""
+    grid = ctsdk.Grid((180, 220, 240), 0.5, (0, 0, -10))
+    x, y, z = (axis.astype(np.float32) for axis in grid.coordinates())
+    distances = (
+        np.maximum(np.hypot(x, y) - 42, np.abs(z + 46) - 5),
+        np.maximum(np.maximum(np.abs(x) - 18, np.abs(np.abs(y) - 47) - 5), np.abs(z + 15) - 25),
+        np.maximum(np.hypot(np.abs(x) - 55, y - 10) - 3, np.abs(z + 25) - 28),
+    )
+    materials = tuple(map(ctsdk.Material.parse, ("Al", "pmma", "steel")))
+    return ctsdk.Part(np.stack([np.clip(0.5 - distance / 0.5, 0, 1) for distance in distances]), grid, materials)
+
+
+def sound_group(folder, name, walls, seed):
+    """Sound parts, inspected whole. In two of the mountings, also a pore of 2 mm somewhere in the region."""
+    random, part, rows = np.random.default_rng(seed), gear(name), []
+    made = Imperfections(**walls).made(gear(name, FINE), int(random.integers(2**31)))
+    for index in range(SOUND_MOUNTINGS):
+        flaws = misplacement(random) | {"jitter": 0.2}
+        mounted = Mounted(made, planned(folder, name, "auto", 25), int(random.integers(2**31)), fixture(), **flaws)
+        result = ctsdk.inspect(mounted.exposed(random), part, whole=True)
+        row = {"verdict": result.verdict, "peak": result.pore_score} | walls
+        row |= {"fitted": result.registration["wall"], "visible": result.smallest_visible}
+        if index < 2:
+            pore = random.choice(searched(part)) + random.uniform(-0.2, 0.2, 3)
+            defects = ctsdk.inspect(mounted.exposed(random, pore, 1.0), part).defects
+            row["found"] = [[float(np.linalg.norm(each.position - pore)), each.diameter] for each in defects]
+        rows.append(row)
+    return rows
+
+
+def sound(folder):
+    rows = [
+        row
+        for index, name in enumerate(SITES)
+        for kind, walls in enumerate(WALLS)
+        for row in kept(folder / f"sound-{name}-{kind}.json", sound_group, folder, name, walls, [2, index, kind])
+    ]
+    verdicts = [row["verdict"] for row in rows]
+    print(
+        f"{len(rows)} sound parts with wrong walls, a fixture and jitter:",
+        {v: verdicts.count(v) for v in set(verdicts)},
+    )
+    print(f"  smallest visible pore up to {max(row['visible'] or np.inf for row in rows):.2f} mm")
+    found = [row["found"] for row in rows if "found" in row]
+    misses, diameters = np.array([each[0] for each in found if each]).T
+    print(f"{len(found)} such parts with a pore of 2 mm: {sum(len(each) == 1 for each in found)} have one finding")
+    print(f"  off by up to {misses.max():.2f} mm; diameters {diameters.min():.2f} to {diameters.max():.2f} mm")
+
+
+def mounting(folder):
+    """A part turned by 90 degrees and moved 200 mm: with its pose stated, and with the pose withheld."""
+    name, pose = "dent-gear", np.eye(4)
+    pose[:3, :3], pose[:3, 3] = Rotation.from_euler("x", 90, degrees=True).as_matrix(), (200, 0, 0)
+    part, pore = gear(name), (*gear(name).regions[0].center + 1, 1)
+    moved = ctsdk.select(part, 25, selector="uniform", part_pose=pose)
+    scans = [
+        ctsdk.simulate(gear(name, FINE), plan, defect=pore, scanner=REAL_TUBE, **misplacement(np.random.default_rng(3)))
+        for plan in (ctsdk.select(part, 25, selector="uniform"), moved)
+    ]
+    scans.append(replace(scans[1], part_pose=np.eye(4), grid=None, scanner=None))
+    print("A pore of 2 mm at", np.round(pore[:3], 2))
+    for label, scan in zip(("as drawn", "turned and moved", "the same, pose and scanner withheld"), scans, strict=True):
+        defects = ctsdk.inspect(scan, part, whole=True).defects
+        print(f"  {label}:", [(np.round(each.position, 2).tolist(), round(each.diameter, 2)) for each in defects])
+
+
+def speed(_):
+    """The command's wall time at the paper's size, start-up included."""
+    with tempfile.TemporaryDirectory() as folder:
+        part = ctsdk.phantom("heart-gear", output=Path(folder, "gear.zarr"))
+        for views in (25, 100):
+            plan = ctsdk.select(part, views, selector="uniform", scanner="paper", predict=False)
+            flaws = misplacement(np.random.default_rng(4))
+            ctsdk.simulate(part, plan, **flaws, jitter=0.2, output=Path(folder, "scan.zarr"), force=True)
+            for flags in ([], ["--whole"]):
+                command = [Path(sys.executable).with_name("ctsdk"), "inspect", "scan.zarr", "--object", "gear.zarr"]
+                started = time.perf_counter()
+                subprocess.run([*command, *flags], cwd=folder, check=True, capture_output=True)
+                print(f"{views} views, {'whole part' if flags else 'region'}: {time.perf_counter() - started:.1f} s")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ctsdk.CtsdkWarning)
+    Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
+    for section in sys.argv[2:] or ("roc", "sound", "mounting", "speed"):
+        {"roc": roc, "sound": sound, "mounting": mounting, "speed": speed}[section](Path(sys.argv[1]))
