@@ -28,7 +28,7 @@ class Reconstructor(Plugin, ABC):
         """
 
     def refine(self, scan: "Scan", operator: "Operator", guess: "torch.Tensor") -> "torch.Tensor":
-        """Like `reconstruct`, from a rough `guess` that the result need not resemble."""
+        """Like `reconstruct`, from a rough `guess` that the result need not resemble. It may be overwritten."""
         return self.reconstruct(scan, operator, guess)
 
     def prepared(self, scan: "Scan", grid: "Grid") -> "Scan":

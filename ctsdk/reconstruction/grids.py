@@ -11,7 +11,7 @@ from ctsdk.geometry.grid import Grid
 
 Window = tuple[slice, ...]
 
-SMALL, GROWTH = 2**25, 1.3  # a grid may grow to GROWTH times as many voxels as it has, or as SMALL
+SMALL, GROWTH = 2**25, 1.25  # a grid may grow to GROWTH times as many voxels as it has, or as SMALL
 MARGINS = (128, 96, 64, 48, 32, 24, 16, 12, 8, 0)  # voxels
 
 

@@ -44,7 +44,8 @@ class Job:
         scan = plugin.prepared(derived_scan(self.scan, read), self.grid)
         operator = backend(self.grid, self.scan.part_views)
         if self.guess is not None:
-            result = plugin.refine(scan, operator, as_tensor(self.guess.resampled(self.grid).data).to(operator.device))
+            guess = np.array(self.guess.resampled(self.grid).data, np.float32, order="C")
+            result = plugin.refine(scan, operator, as_tensor(guess).to(operator.device))
         elif self.model is not None:
             result = plugin.reconstruct(scan, operator, as_tensor(self.model).to(operator.device))
         else:

@@ -37,12 +37,9 @@ class Art(Iterative):
         """Few views need long steps. Many converge anyway, and shorter steps average their noise."""
         return self.options.relaxation or min(1.25, 10 / math.sqrt(views))
 
-    @torch.no_grad()
-    def reconstruct(
-        self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None
-    ) -> torch.Tensor:
+    def iterate(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", volume: torch.Tensor) -> torch.Tensor:
         grid, views, device = operator.grid, operator.views, operator.device
-        volume, windows = rays.first_volume(operator, start), rays.voxel_windows(operator)
+        windows = rays.voxel_windows(operator)
         estimate = torch.empty((1, *views.detector_shape), device=device)
         relaxation, minimum = self._relaxation(len(views)), 0 if self.options.nonnegative else -np.inf
         order = np.tile(spread_order(views.directions(grid.center)), self.options.iterations)

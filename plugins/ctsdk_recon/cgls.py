@@ -29,19 +29,15 @@ class Cgls(Iterative):
     def steps(self, views: int) -> float:
         return self.options.iterations**2 / 2
 
-    @torch.no_grad()
-    def reconstruct(
-        self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None
-    ) -> torch.Tensor:
+    def iterate(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", volume: torch.Tensor) -> torch.Tensor:
         rays.require_memory(self, operator, 4)
-        volume = rays.first_volume(operator, start)
         gradient, direction = torch.zeros_like(volume), torch.zeros_like(volume)
         # `shadow` is the projection of `direction`. It and the residual are scaled by the root of the trust.
         residual, root, shadow, scratch = torch.zeros(4, *operator.views.shape, device=operator.device)
         for view in range(len(scan)):
             measured, weights = rays.read(scan, [view], operator.device)
             residual[view], root[view] = measured[0], rays.trust(weights[0], self.options.starved).sqrt_()
-        if start is not None:
+        if volume.any():
             residual -= operator.forward(volume, out=scratch)
         residual *= root
         windows, length = rays.voxel_windows(operator), math.inf

@@ -3,9 +3,11 @@
 from abc import abstractmethod
 from typing import Annotated
 
+import torch
 from pydantic import Field
 
 import ctsdk
+from ctsdk_recon import rays
 from ctsdk_recon.softening import softened
 
 Iterations = Annotated[int, Field(ge=1, le=10_000, description="Passes over all views.")]
@@ -20,10 +22,23 @@ class IterativeOptions(ctsdk.Options):
 class Iterative(ctsdk.Reconstructor):
     options: IterativeOptions
 
+    def reconstruct(
+        self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        return self.refine(scan, operator, rays.first_volume(operator, start))
+
+    @torch.no_grad()
+    def refine(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", guess: torch.Tensor) -> torch.Tensor:
+        return self.iterate(scan, operator, guess)
+
     def prepared(self, scan: "ctsdk.Scan", grid: "ctsdk.Grid") -> "ctsdk.Scan":
         # The finest detail takes about as many steps as the grid has voxels across. Until then nothing rings.
         share = min((self.steps(len(scan)) / max(grid.shape) - 0.8) / 2.5, 1)
         return softened(scan, grid, share) if self.options.soften and share > 0 else scan
+
+    @abstractmethod
+    def iterate(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", volume: torch.Tensor) -> torch.Tensor:
+        """Go on from `volume`, whose memory may be used."""
 
     @abstractmethod
     def steps(self, views: int) -> float:

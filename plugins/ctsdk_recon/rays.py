@@ -21,7 +21,7 @@ Reader = TypeVar("Reader", bound=Callable)
 def first_volume(operator: "ctsdk.Operator", start: torch.Tensor | None) -> torch.Tensor:
     """Zeros, or a copy of `start`."""
     volume = torch.zeros(operator.grid.shape, device=operator.device)
-    return volume if start is None else volume.copy_(start)
+    return volume if start is None else volume.copy_(start.detach())
 
 
 def require_memory(method: "ctsdk.Reconstructor", operator: "ctsdk.Operator", scans: int) -> None:

@@ -31,21 +31,16 @@ class Sirt(Iterative):
         count = self.options.iterations
         return RELAXATION * count * (1 + self.options.momentum * count / (2 * DAMPING + 4))
 
-    @torch.no_grad()
-    def reconstruct(
-        self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None
-    ) -> torch.Tensor:
-        volume = rays.first_volume(operator, start)
-        ahead, update, seen = volume.clone(), torch.zeros_like(volume), torch.zeros_like(volume)
-        windows, counted = rays.voxel_windows(operator), set()
+    def iterate(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", volume: torch.Tensor) -> torch.Tensor:
+        ahead, update, seen = volume, torch.zeros_like(volume), torch.zeros_like(volume)
+        windows = rays.voxel_windows(operator)
         batches = rays.batches(range(len(scan)), scan.views.detector_shape)
 
         def prepared(views: tuple[int, ...]) -> tuple[ctsdk.Operator, torch.Tensor, torch.Tensor]:
             some, (measured, weights) = operator[list(views)], rays.read(scan, views, operator.device)
             trust = rays.trust(weights, self.options.starved)
-            if views not in counted:
+            if ahead is volume:  # in the first iteration
                 some.spread(rays.averaged(trust.clone(), windows[list(views)]), out=seen)
-                counted.add(views)
             return some, measured, trust.div_(rays.ray_lengths(some))
 
         read, misfit, last_misfit, run = rays.kept(prepared, scan), 0.0, math.inf, 0
@@ -57,7 +52,11 @@ class Sirt(Iterative):
                 misfit += float(residual.mul_(weighted).sum())
                 some.spread(rays.averaged(weighted, windows[list(views)]), out=update)
             if views is batches[-1]:
-                ahead.addcdiv_(update, seen.clamp_(min=0.1), value=RELAXATION)
+                if ahead is volume:
+                    seen = seen.clamp_(min=0.1).bfloat16()  # half the memory; it only scales the steps
+                    ahead = volume.clone()
+                for slab, change, count in zip(*(data.split(16) for data in (ahead, update, seen)), strict=True):
+                    slab.addcdiv_(change, count.float(), value=RELAXATION)
                 if self.options.nonnegative:
                     ahead.clamp_(min=0)
                 # Momentum starts again when it has overshot, as it would without end on an inexact adjoint.
