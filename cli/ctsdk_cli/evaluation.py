@@ -22,6 +22,12 @@ SELECTOR_COLUMNS = {
     "ssim": ("SSIM", "{:.3f}"),
     "seconds": ("Seconds", "{:.1f}"),
 }
+TOKENIZER_COLUMNS = {
+    "ct_psnr": ("CT\nPSNR, dB", "{:.2f}"),
+    "radiograph_psnr": ("Radiograph\nPSNR, dB", "{:.2f}"),
+    "ct_tokens": ("Tokens\nof a CT", "{:.0f}"),
+    "ct_codes": ("Different\nones", "{:.0f}"),
+}
 GENERATOR_COLUMNS = {
     "views": ("Views", "{}"),
     "psnr": ("PSNR\ndB", "{:.2f}"),
@@ -99,6 +105,26 @@ def evaluate_selector(
         options=common.settings(set_), seed=seed, projector=projector, device=device, force=force,
     )  # fmt: skip
     _show(output, result, SELECTOR_COLUMNS, as_json)
+
+
+@evaluate.command("tokenizer")
+def evaluate_tokenizer(
+    datasets: Annotated[list[Path], typer.Argument(help="From `prepare`.")],
+    plugin: Annotated[list[str] | None, typer.Option(help="A tokenizer; repeatable. Default: vqgan.")] = None,
+    model: Annotated[list[Path] | None, typer.Option(help="A folder from `train`; repeatable.")] = None,
+    output: Scores = None,
+    set_: common.Set = None,
+    device: common.Device = None,
+    force: common.Force = False,
+    as_json: common.Json = False,
+) -> None:
+    """Score how much of the `test` patients survives being encoded and decoded."""
+    output = output or ctsdk.default_output(datasets[0], "scores").with_suffix(".csv")
+    result = ctsdk.evaluate(
+        "tokenizer", datasets, plugin or (), models=model or (), output=output, options=common.settings(set_),
+        device=device, force=force,
+    )  # fmt: skip
+    _show(output, result, TOKENIZER_COLUMNS, as_json)
 
 
 def _show(output: Path, result: dict[str, Any], columns: dict[str, tuple[str, str]], as_json: bool) -> None:

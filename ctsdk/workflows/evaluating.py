@@ -12,6 +12,7 @@ from ctsdk.training.folder import describe
 EVALUATIONS = {
     "generator": "ctsdk.workflows.evaluating_generators:evaluate_generators",
     "selector": "ctsdk.workflows.evaluating_selectors:evaluate_selectors",
+    "tokenizer": "ctsdk.workflows.evaluating_tokenizers:evaluate_tokenizers",
 }
 
 
@@ -21,6 +22,7 @@ def evaluate(kind: str, inputs: Any, plugins: Any = (), **settings: Any) -> dict
     Generators are scored on prepared datasets, and take `models`, `split`, `output` (a CSV file of the rows),
     `options`, `seed`, `device` and `force`. Selectors, by name or as objects, are scored on parts. In place of `split`
     they take `k` (one or several), `seeds`, `misplace`, and the arguments of `select` that describe the task.
+    Tokenizers take the same as generators, but for `split` and `seed`.
     """
     if kind not in EVALUATIONS:
         raise CtsdkError(f"A {kind} cannot be evaluated. Choose from: {', '.join(EVALUATIONS)}.")
