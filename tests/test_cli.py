@@ -35,7 +35,7 @@ def test_the_main_job(cli, tmp_path, monkeypatch):
         ("select --object gear.zarr -k 51 --candidates 50", "from 1 to 50"),
         ("select --object gear.zarr -k 5 --roi 500,0,0,5 --report plan.html", "outside the part"),
         ("select --object gear.zarr -k 5 --roi 0,0,0,5", "outside the part"),  # in the bore
-        ("select --object gear.zarr -k 5 --set pulp.spaceing=3", "unknown key"),
+        ("select --object gear.zarr -k 5 --selector pulp --set pulp.spaceing=3", "unknown key"),
         ("select --object gear.zarr -k 5 -o plan.xlsx", ".zarr, .csv"),
         ("select --object cut.zarr -k 5", "cut.zarr is damaged"),
         ("import empty.stl --material Al", "no triangles"),

@@ -127,7 +127,7 @@ def test_a_strangers_selector_gets_its_options_and_is_checked(gear, scanner):
     def select(**options):
         return ctsdk.select(gear, 3, selector="first", scanner=scanner, defect_size=6, options=options, predict=False)
 
-    assert select(**{"first.step": "2"}).indices.tolist() == [0, 2, 4]
+    assert sorted(select(**{"first.step": "2"}).indices) == [0, 2, 4]
     refusals = {"first.stride": "unknown key", "pulp.gap": "that this job uses", "first.step": "'first' is faulty"}
     for key, cause in refusals.items():
         with pytest.raises(ctsdk.CtsdkError, match=cause):

@@ -58,7 +58,7 @@ def prepare(
             skipped.append({"source": str(source.path), "reason": str(error)})
     wanted = {kept: source for kept, source in places.items() if not (kept / "hu").exists()}
     resumed = len(places) - len(wanted)
-    with mapped(partial(_cube, Path.cwd()), wanted.values(), scheduler) as cubes:
+    with mapped(partial(_attempt, Path.cwd()), wanted.values(), scheduler) as cubes:
         for kept, cube in zip(wanted, track(cubes, "Preparing", len(wanted)), strict=True):
             if isinstance(cube, str):
                 skipped.append({"source": str(places.pop(kept).path), "reason": cube})
@@ -94,18 +94,22 @@ def _scored(cube: np.ndarray) -> np.ndarray:
     return cube[MARGIN:-MARGIN, MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
-def _cube(here: Path, source: Source) -> np.ndarray | str:
+def _cube(source: Source) -> np.ndarray:
+    cube = to_cube(source.read(), MARGIN, str(source.path))
+    if not shows_lungs(_scored(cube)):
+        raise CtsdkError(f"{source.path} shows no lungs, or only their edge.")
+    return cube.round().astype(np.int16)
+
+
+def _attempt(here: Path, source: Source) -> np.ndarray | str:
     """The scan's cube, or why it is skipped. `here` is the caller's current folder, as a worker has its own."""
     placed = replace(source, path=here / source.path, files=[here / file for file in source.files])
     if not placed.path.exists():
         raise CtsdkError(f"{placed.path} is out of reach. Every Dask worker must see the scans at that path.")
     try:
-        cube = to_cube(placed.read(), MARGIN, str(source.path))
+        return _cube(placed)
     except (CtsdkError, OSError) as error:
         return str(error).replace(str(placed.path), str(source.path))
-    if not shows_lungs(_scored(cube)):
-        return f"{source.path} shows no lungs, or only their edge."
-    return cube.round().astype(np.int16)
 
 
 def _keep(cube: np.ndarray, path: Path) -> None:

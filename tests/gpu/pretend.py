@@ -97,10 +97,10 @@ def pretend_gpu(patch):
         "mem_get_info": lambda _: (memory.free, memory.total),
         "empty_cache": empty_cache,
         "device_count": lambda: 0,  # or torch would ask CUDA for its random state
-        "is_current_stream_capturing": lambda: False,
     }
     for name, call in calls.items():
         patch.setattr(torch.cuda, name, call)
+    patch.setattr(torch.accelerator, "current_stream", lambda: SimpleNamespace(is_capturing=lambda: False))
     patch.setattr("ctsdk.gpu.projector.has_driver", lambda: True)
     # Torch leaves the mode for a backward pass, in which operators run too.
     patch.setattr(torch.autograd, "_engine_run_backward", partial(_in_mode, torch.autograd._engine_run_backward))
