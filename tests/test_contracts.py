@@ -46,10 +46,6 @@ class TestVqgan(testing.TokenizerContract):
     name = "vqgan"
 
 
-class TestUnet(testing.GeneratorContract):
-    name = "unet"
-
-
 class TestNifti(testing.FormatContract):
     name = "nifti"
 

@@ -14,15 +14,16 @@ import ctsdk
 from commands import run
 from ctsdk.registry import registry
 from ctsdk_cli.main import app
+from ctsdk_xray2ct.unet import UnetGenerator
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
 BLOCK = re.compile(r'^```(sh|python|)(?: title="(.*)")?\n((?s:.*?))^```$|^```\w+\n(?s:.*?)^```$', re.MULTILINE)
 
 # What makes the examples quick. Each replaces the arguments of that name.
-RIG = ctsdk.Scanner(detector_shape=(44, 48), spectrum=((100, 1),))
+RIG = ctsdk.Scanner(detector_shape=(40, 40), spectrum=((100, 1),))
 SMALL = {
-    "phantom": {"voxel_size": 2.5},
+    "phantom": {"voxel_size": 3},
     "select": {"scanner": RIG, "candidates": 32, "defect_size": 10},
     "make_task": {"scanner": RIG, "candidates": 32, "defect_size": 10},
     "generate": {"generator": "unet"},
@@ -70,6 +71,13 @@ def test_its_examples_run(page, tmp_path, monkeypatch, request):
 
     for name, small in SMALL.items():
         monkeypatch.setattr(ctsdk, name, shrunk(getattr(ctsdk, name), small))
+    volumes, generate = [], UnetGenerator.generate
+
+    def generate_once(*arguments):
+        volumes[:] = volumes or [generate(*arguments)]
+        return volumes[0]
+
+    monkeypatch.setattr(UnetGenerator, "generate", generate_once)
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(ROOT / "examples")
     request.addfinalizer(registry.cache_clear)

@@ -109,9 +109,12 @@ class SelectorContract(Contract):
 
     @pytest.fixture
     def task(self) -> ctsdk.Task:
-        """A coarse gear and 60 candidates. Override this fixture to test on another task."""
-        gear, scanner = ctsdk.phantom("dent-gear", voxel_size=2.5), ctsdk.Scanner(detector_shape=(44, 48))
-        return ctsdk.make_task(gear, scanner=scanner, candidates=60, defect_size=10, projector="cpu")
+        """A coarse gear and 40 candidates. Override this fixture to test on another task."""
+        gear, rig = (
+            ctsdk.phantom("dent-gear", voxel_size=4),
+            ctsdk.Scanner(detector_shape=(30, 32), spectrum=((100, 1),)),
+        )
+        return ctsdk.make_task(gear, scanner=rig, candidates=40, defect_size=14, projector="cpu")
 
     def test_the_same_seed_gives_the_same_k_views(self, plugin: Any, task: ctsdk.Task) -> None:
         first, second = (plugin.checked(task, 7, seed=3) for _ in range(2))

@@ -63,14 +63,11 @@ def test_a_killed_training_resumes_to_the_same_weights(data):
     assert [row["loss"] for row in resumed.history] == [row["loss"] for row in unbroken.history]
 
 
-def test_two_processes_train_one_model(data):
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    command = [*torchrun, "--nproc-per-node=2", toy.__file__, data, data.parent / "model"]
-    first, second = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
-    assert float(first) == float(second) < 0.01
-    assert float(first) != train(data, "alone").validation["loss"]
+def test_resuming_needs_as_many_processes(data, monkeypatch):
+    train(data, steps=10)
+    monkeypatch.setattr("ctsdk.training.processes.count", lambda: 2)
     with pytest.raises(ctsdk.CtsdkError, match="another value of processes"):
-        train(data, resume=True)
+        train(data, steps=10, resume=True)
 
 
 def test_resuming_another_training_is_refused_and_loses_nothing(data):

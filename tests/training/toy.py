@@ -69,5 +69,4 @@ class Toy(ctsdk.Generator, ctsdk.Trainable):
 if __name__ == "__main__":
     Job.die_at = int(sys.argv[3]) if len(sys.argv) > 3 else None
     registry().classes("generator")["toy"] = Toy
-    result = ctsdk.train("generator", sys.argv[1], sys.argv[2], plugin="toy")
-    sys.stdout.write(f"{result.validation['loss']}\n")  # in one piece, as several processes share it
+    ctsdk.train("generator", sys.argv[1], sys.argv[2], plugin="toy")

@@ -46,9 +46,10 @@ def test_two_processes_give_the_weights_of_one(dataset, tmp_path):
         "OMP_NUM_THREADS": "1",
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
-    subprocess.run([*torchrun, "--nproc-per-node=2", __file__, dataset, tmp_path], check=True, env=environment)
-    for plugin in TRAININGS:
-        result = train(plugin, dataset, tmp_path, tmp_path / "one", batch=2)
+    with subprocess.Popen([*torchrun, "--nproc-per-node=2", __file__, dataset, tmp_path], env=environment) as processes:
+        results = {plugin: train(plugin, dataset, tmp_path, tmp_path / "one", batch=2) for plugin in TRAININGS}
+    assert processes.returncode == 0
+    for plugin, result in results.items():
         one, two = (load_file(tmp_path / run / plugin / "checkpoint.safetensors") for run in ("one", "two"))
         assert any(key.startswith("optimizers/") and value.std() > 0 for key, value in one.items() if value.numel() > 1)
         torch.testing.assert_close(two, one, rtol=1e-4, atol=1e-6)

@@ -43,7 +43,11 @@ class TestGpt(ctsdk.testing.GeneratorContract):
 
     @pytest.fixture
     def model(self, trained):
-        return trained["gpt"].model
+        return trained[self.name].model
+
+
+class TestUnet(TestGpt):
+    name = "unet"
 
 
 def test_a_trained_folder_names_its_patients(trained, dataset):
