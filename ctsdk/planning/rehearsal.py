@@ -37,14 +37,6 @@ def misplacement(part: Part, random: np.random.Generator) -> np.ndarray:
     return Imperfections(tuple(MISPLACED_MM * shift), tuple(MISPLACED_DEGREES * axis)).mounting(part)
 
 
-def reconstructed(task: "Task", scan: Scan, grid: Grid, start: Any = None, options: Settings = None) -> np.ndarray:
-    """As `reconstruct` would by default, given a scan of the task's part with views in its coordinates."""
-    materials = task.part.materials + (task.fixture.part.materials if task.fixture else ())
-    art, scan = create_plugin("reconstructor", "art", options), correct_hardening(replace(scan, materials=materials))
-    with show_progress(False):
-        return art.reconstruct(scan, task.backend(grid, scan.views), start).cpu().numpy()
-
-
 class Rehearsal:
     """Reconstructions by `art` on a `grid` of at most so many `voxels`. Views are in the part's coordinates.
 
@@ -55,7 +47,7 @@ class Rehearsal:
     def __init__(self, task: "Task", voxels: float) -> None:
         self._task, part, diameter = task, task.part, 2 * task.enclosure.radius
         self._pixel = np.median(task.candidates.pixel_size_at(task.enclosure.center), axis=0)
-        wanted = min(task.defect_size / VOXELS_ACROSS_DEFECT, diameter / FEWEST_ACROSS)
+        wanted = min(task.defect_size / VOXELS_ACROSS_DEFECT, diameter / FEWEST_ACROSS, 2 * min(part.grid.voxel_size))
         self.scale = float(max(wanted, min(part.grid.voxel_size), self._pixel.min()))
         box = scanned_grid(part, task.fixture)
         size = max(self.scale, (box.extent.prod() / voxels) ** (1 / 3), diameter / MOST_ACROSS)
@@ -148,6 +140,7 @@ class Rehearsal:
     ) -> np.ndarray:
         rig = self._task.rig
         images = np.minimum(images, np.float32(np.log(rig.photons + 1)))  # a real pixel counts no fraction of a photon
-        return reconstructed(
-            self._task, Scan(images, views, rig, effective_energy=self._energy), self.grid, start, options
-        )
+        scan = Scan(images, views, rig, effective_energy=self._energy, materials=self._task.materials)
+        art, operator = create_plugin("reconstructor", "art", options), self._task.backend(self.grid, views)
+        with show_progress(False):
+            return art.reconstruct(correct_hardening(scan), operator, start).cpu().numpy()

@@ -14,6 +14,7 @@ from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.sphere import unit
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.interfaces.selector import Selection
+from ctsdk.physics.materials import Material
 from ctsdk.physics.scanner import Scanner
 from ctsdk.physics.scene import Fixture, Scene
 from ctsdk.physics.simulation import Simulation
@@ -55,6 +56,11 @@ class Task:
         if not isinstance(self.subject, Part):
             raise CtsdkError("This selector needs the part's model as --object. `ranking` and `uniform` take a scan.")
         return self.subject
+
+    @property
+    def materials(self) -> tuple[Material, ...]:
+        """Those in the beam: the part's, then the fixture's."""
+        return self.part.materials + (self.fixture.part.materials if self.fixture else ())
 
     @property
     def rig(self) -> Scanner:

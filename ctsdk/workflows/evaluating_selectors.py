@@ -13,7 +13,6 @@ from ctsdk.errors import CtsdkError
 from ctsdk.formats.tables import write_table
 from ctsdk.interfaces.selector import Selector
 from ctsdk.planning.rehearsal import misplacement
-from ctsdk.planning.scoring import Scoring
 from ctsdk.planning.task import Task
 from ctsdk.progress import show_progress, track
 from ctsdk.registry import Settings, check_settings, create_plugin
@@ -21,6 +20,7 @@ from ctsdk.storage.outputs import PathLike, check_output, is_path, staged
 from ctsdk.workflows.evaluating import named_plugins
 from ctsdk.workflows.parts import Materials, as_part, listed
 from ctsdk.workflows.planning import DEFAULT_SELECTOR
+from ctsdk.workflows.scoring import Scoring
 from ctsdk.workflows.tasks import make_task
 
 AXES = ("long", "middle", "short")

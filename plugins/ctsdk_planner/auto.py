@@ -10,8 +10,7 @@ from ctsdk_planner.pool import Pool
 WORK = 1.5e9  # voxels times views, over all rounds
 VIEW_OVERHEAD = 2e5  # what a view costs on any grid, in voxels
 MOST_ROUNDS = 36
-SHARES = (0.3, 0.15, 0.08)  # of the views, chosen anew in successive rounds
-MARGIN = 0.98  # a plain scan is simpler to run, and owes nothing to errors of the prediction
+MARGIN = 0.99  # a plain scan is simpler to run, and owes nothing to errors of the prediction
 
 
 class AutoOptions(ctsdk.Options):
@@ -33,9 +32,9 @@ class Auto(ctsdk.Selector):
 
 
 def _search(task: "ctsdk.Task", k: int, seed: int, rounds: int) -> ctsdk.Selection:
-    from ctsdk_planner.search import Search
+    from ctsdk_planner.search import MOVES, Search
 
-    if k == len(task.candidates) and not task.movable:
+    if k == len(task.candidates):
         return ctsdk.Selection(np.arange(k), diagnostics={"start": "all candidates"})
     random = np.random.default_rng(seed)
     pool = Pool(task, principal_axes(task.part), k, random)
@@ -44,19 +43,20 @@ def _search(task: "ctsdk.Task", k: int, seed: int, rounds: int) -> ctsdk.Selecti
     few = pool.plan(Uniform().select(task, max(k // 4, 1), seed))
     search = Search(task, k, pool, [few, *starts.values()], random)
     plain = {name: search.trial(plan) for name, plan in starts.items() if len(set(plan)) == k}
-    best_plain = min(plain, key=lambda name: plain[name].error)
-    trials = {best_plain: plain[best_plain], "greedy": search.grown(few, 5)}
+    best_plain = min(plain, key=lambda name: plain[name].cost)
+    fallback = plain[best_plain]
+    trials, move = {best_plain: fallback, "greedy": search.grown(few, 5, fallback.error)}, 0
     for index in ctsdk.track(range(rounds), "Improving the plan"):
         # The plain scan gets the first rounds even if it is behind, since it often overtakes the greedy plan.
-        name = best_plain if index < rounds / 3 else min(trials, key=lambda name: trials[name].error)
-        trials[name] = search.improved(trials[name], SHARES[index % len(SHARES)])
-    name = min(trials, key=lambda name: trials[name].error)
-    found, fallback = trials[name], plain[best_plain]
-    # The search has seen only the exact pose, and some of its gain may be luck.
-    if found is not fallback and (
-        found.error > MARGIN**2 * fallback.error
-        or (rounds and search.trial(found.plan, seed).error > MARGIN**2 * search.trial(fallback.plan, seed).error)
-    ):
-        name, found = best_plain, fallback
+        name = best_plain if index < rounds / 3 else min(trials, key=lambda name: trials[name].cost)
+        before, trials[name] = trials[name], search.improved(trials[name], MOVES[move % len(MOVES)])
+        move += trials[name].cost > 0.995 * before.cost  # a move is repeated while it pays
+    name = min(trials, key=lambda name: trials[name].cost)
+    found = trials[name]
+    if found is not fallback and not search.starved:
+        # The search has seen only the exact pose, and some of its gain may be luck.
+        own, other = (t.error + (search.trial(t.plan, seed).error if rounds else 0) for t in (found, fallback))
+        name, found = (name, found) if own < MARGIN**2 * other else (best_plain, fallback)
     changed = k if name == "greedy" else len(np.setdiff1d(found.plan, fallback.plan))
-    return pool.selection(found.plan, {"start": name, "changed_views": changed, "rounds": rounds})
+    diagnostics = {"start": name, "changed_views": changed, "rounds": rounds, "photon_limited": search.starved}
+    return pool.selection(found.plan, diagnostics)

@@ -15,30 +15,41 @@ FREQUENCIES = 2400  # shared among the regions
 MOST_REGIONS = 6
 BAND = 0.6  # cycles per voxel
 STARVED = 100  # photons at which `art` trusts a ray by half
-# Fitted to `art`: interpolation blurs each view, and its later passes undo some of that.
-PORE_GAIN, NOISE_GAIN = 1.0, 1.0
+# Fitted to `art`, whose later passes undo some of the blur of its interpolation.
+PORE_GAIN, NOISE_GAIN = 0.75, 3.6
 
 
 @dataclass(frozen=True)
 class Slabs:
-    """(view, frequency): how much of it a view holds, and that times the view's noise power."""
+    """(view, frequency): how much of it a view holds, and that times the view's noise power.
+
+    Within a region of diameter D, frequencies 1 / D apart look alike. `near` is `held`, smoothed over that width.
+    `signal` is (view, region): the squared signal-to-noise ratio of the pore's shadow.
+    """
 
     held: np.ndarray
+    near: np.ndarray
     noisy: np.ndarray
+    signal: np.ndarray
 
-    def __getitem__(self, views: np.ndarray) -> "Slabs":
-        return Slabs(self.held[views], self.noisy[views])
+    def __getitem__(self, views: np.ndarray | int) -> "Slabs":
+        return Slabs(self.held[views], self.near[views], self.noisy[views], self.signal[views])
 
     @property
     def missed(self) -> np.ndarray:
-        return np.prod(1 - self.held, axis=0)
+        """(2, frequency): the share that no view holds, exactly and smoothed. A pore's error is their product."""
+        return np.array([np.prod(1 - np.atleast_2d(share), axis=0) for share in (self.held, self.near)])
 
 
 def chord_lengths(grid: "ctsdk.Grid", point: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """The mm that lines through `point` run within the grid, as `art` counts them."""
-    box = grid.bounds + np.outer([-1.5, 1.5], grid.spacing)
-    ends = (box[:, None] - point) / np.where(directions == 0, 1e-12, directions)
-    return (ends.max(axis=0).min(axis=1) - ends.min(axis=0).max(axis=1)).clip(np.median(grid.extent) / 8)
+    """The mm that lines through `point` run within the grid."""
+    ends = (grid.bounds[:, None] - point) / np.where(directions == 0, 1e-12, directions)
+    return (ends.max(axis=0).min(axis=1) - ends.min(axis=0).max(axis=1)).clip(grid.extent.min() / 2)
+
+
+def _slab(offsets: np.ndarray, length: np.ndarray, height: np.ndarray) -> np.ndarray:
+    """A bell over frequencies `offsets` from a view's plane, with the area `height` / `length`."""
+    return np.exp(-np.minimum(np.pi * (offsets * length.astype(np.float32)) ** 2, 30)) * height.astype(np.float32)
 
 
 class Coverage:
@@ -52,7 +63,7 @@ class Coverage:
         self._frequencies = (ctsdk.fibonacci_sphere(2 * count)[:count] * radii[:, None]).astype(np.float32)
         band = 4 * np.pi * radii**2 * top / count * np.sinc(radii * rehearsal.scale) ** 2 / len(self._regions)
         inside = rehearsal.reference[rehearsal.mask]
-        level = np.average(inside, weights=inside.clip(1e-9))
+        level = np.average(inside.clip(1e-9), weights=inside.clip(1e-9))
         pores = len(task.targets) / (len(inside) * rehearsal.grid.spacing.prod())
         pore = PORE_GAIN * pores * band * (level * ctsdk.ball_transform(radii, task.defect_size)) ** 2
         # In air, most of the noise is cut off at 0.
@@ -60,23 +71,30 @@ class Coverage:
         self._pore, self._noise = (np.tile(power, len(self._regions)).astype(np.float32) for power in (pore, noise))
 
     def slabs(self, views: "ctsdk.Trajectory") -> Slabs:
-        held, noisy = [], []
+        parts = []
         for region in self._regions:
             directions = views.directions(region.center)
-            lengths = chord_lengths(self._rehearsal.grid, region.center, directions)
-            weight = self._task.rays_through(region, views, self._rehearsal.part)[0]
+            offsets = directions.astype(np.float32) @ self._frequencies.T
+            length = chord_lengths(self._rehearsal.grid, region.center, directions)[:, None]
+            weight, contrast = (
+                values[:, None] for values in self._task.rays_through(region, views, self._rehearsal.part)
+            )
+            fluence = weight / views.pixel_size_at(region.center).prod(axis=1, keepdims=True)
             trust = weight / (weight + STARVED)
-            offsets = (directions * lengths[:, None]).astype(np.float32) @ self._frequencies.T
-            held.append(np.exp(-np.minimum(np.pi * offsets**2, 30)) * (trust[:, None] ** 0.5).astype(np.float32))
-            power = trust * views.pixel_size_at(region.center).prod(axis=1) / weight / lengths
-            noisy.append(held[-1] * power[:, None].astype(np.float32))
-        return Slabs(np.hstack(held), np.hstack(noisy))
+            applied = 1 - (1 - trust) ** 3  # over three passes
+            width = np.minimum(2 * max(region.radius, self._task.defect_size), length)
+            held = _slab(offsets, length, applied)
+            noisy = held * (applied / fluence / length).astype(np.float32)
+            signal = fluence * contrast**2 * np.pi / 8 * self._task.defect_size**4
+            parts.append((held, _slab(offsets, width, applied * width / length), noisy, signal))
+        return Slabs(*(np.hstack(arrays) for arrays in zip(*parts, strict=True)))
 
     def errors(self, slabs: Slabs) -> tuple[float, float]:
         """Of the pore and of the noise."""
-        missed, mean_noise = slabs.missed, slabs.noisy.sum(axis=0) / (slabs.held.sum(axis=0) + 1e-20)
-        return float(missed @ self._pore), float(((1 - missed) * mean_noise) @ self._noise)
+        (exact, smoothed), mean_noise = slabs.missed, slabs.noisy.sum(axis=0) / (slabs.held.sum(axis=0) + 1e-20)
+        return float((exact * smoothed) @ self._pore), float(((1 - exact) * mean_noise) @ self._noise)
 
     def changes(self, missed: np.ndarray, slabs: Slabs) -> np.ndarray:
         """About how much each of `slabs` would add to the two errors of a plan that has `missed` so much."""
-        return slabs.noisy @ ((0.3 + 0.7 * missed) * self._noise) - slabs.held @ (missed * self._pore)
+        lost = missed[0] * missed[1] * self._pore
+        return slabs.noisy @ ((0.3 + 0.7 * missed[0]) * self._noise) - slabs.held @ lost - slabs.near @ lost

@@ -15,9 +15,10 @@ from ctsdk.memory import require_memory
 from ctsdk.metrics import measure
 from ctsdk.physics.scene import scanned_grid
 from ctsdk.physics.simulation import Simulation
-from ctsdk.planning.rehearsal import reconstructed
 from ctsdk.planning.route import short_order
 from ctsdk.planning.task import Task
+from ctsdk.progress import show_progress
+from ctsdk.workflows.reconstruction import reconstruct
 
 COARSER = 2  # the reconstruction's voxels against the part's
 MOST_REFERENCE_VIEWS = 1000
@@ -58,4 +59,7 @@ class Scoring:
         return Simulation(self._part, views, self._task.rig, self._task.backend, None, fixture)
 
     def _reconstruct(self, images: np.ndarray, views: Trajectory) -> np.ndarray:
-        return reconstructed(self._task, Scan(images, views, self._task.rig, effective_energy=self._energy), self.grid)
+        task, backend = self._task, self._task.backend
+        scan = Scan(images, views, task.rig, grid=self.grid, effective_energy=self._energy, materials=task.materials)
+        with show_progress(False):
+            return reconstruct(scan, projector=backend.plugin.name, device=backend.device).data
