@@ -38,7 +38,8 @@ class _Derived(Scan):
 def derived_scan(scan: Scan, read: Reader, **changes: Any) -> Scan:
     """`scan` with `changes` to its fields, whose line integrals and weights come from `read`."""
     values = {item.name: getattr(scan, item.name) for item in fields(Scan)} | changes
-    return _Derived(**values | {"projections": _Projections(read, values["views"].shape)})
+    values["projections"] = _Projections(read, values["views"].shape)
+    return _Derived(**values)
 
 
 def some_views(scan: Scan, views: np.ndarray) -> Scan:

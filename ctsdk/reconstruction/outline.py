@@ -24,16 +24,22 @@ def outline(scan: Scan, whole: Grid, backend: Backend) -> tuple[np.ndarray, Volu
     for reach in REACHES:
         bounds = whole.bounds if scan.grid else _within_reach(scan, whole, reach)
         voxel = max(np.ptp(bounds, axis=0).max() / VOXELS, min(whole.voxel_size))
-        rough, solid, crowded = _estimate(scan, Grid.around(bounds, voxel, margin=1), backend)
-        if scan.grid or not crowded:
+        rough, seen = _estimate(scan, Grid.around(bounds, voxel, margin=1), backend)
+        # What the rays meet of each voxel, but for the haze that is left.
+        met = seen * rough.data
+        met[rough.data * met.sum() < 0.2 * (met * rough.data).sum()] = 0
+        if scan.grid or np.count_nonzero(met) < 0.6 * np.count_nonzero(seen):
             break
-    filled = rough.grid.point(np.argwhere(solid))
+    sums = [met.sum(axis=others).cumsum() for others in ((1, 2), (0, 2), (0, 1))]
+    filled = rough.grid.point(
+        np.transpose([total.searchsorted(np.array([0.002, 0.998]) * total[-1]) for total in sums])
+    )
     points = np.vstack([filled - 2 * voxel, filled + 2 * voxel, whole.bounds])
     return np.array([points.min(axis=0), points.max(axis=0)]).clip(*bounds), rough
 
 
-def _estimate(scan: Scan, grid: Grid, backend: Backend) -> tuple[Volume, np.ndarray, bool]:
-    """The volume, where it holds material that rays cross, and whether that fills most of the grid."""
+def _estimate(scan: Scan, grid: Grid, backend: Backend) -> tuple[Volume, np.ndarray]:
+    """The volume, and how many views show each voxel."""
     from scipy.ndimage import gaussian_filter
 
     few, tv = coarsened(scan, grid, VIEWS), create_plugin("reconstructor", "tv", FLAT_INSIDE)
@@ -51,8 +57,7 @@ def _estimate(scan: Scan, grid: Grid, backend: Backend) -> tuple[Volume, np.ndar
         packed = np.zeros_like(values)
         packed.flat[order[: np.searchsorted(np.cumsum(rays.flat[order]) * density, mass)]] = density
         values = Job(few, grid, guess=Volume(np.where(inside, values, packed), grid)).run(tv, backend)[0]
-    solid = (values > 0.1 * np.quantile(values[seen > 0], 0.99)) & (seen > 0) if seen.any() else inside
-    return Volume(values, grid), solid, solid.sum() > 0.6 * np.count_nonzero(seen)
+    return Volume(values, grid), seen
 
 
 def _within_reach(scan: Scan, whole: Grid, times: float) -> np.ndarray:

@@ -63,7 +63,8 @@ def _fit(values: np.ndarray, counts: np.ndarray, floor: float, counted: bool) ->
     roughness, expected = np.abs(p[0] - 2 * p[2] + p[4])[usable], 2 / (n[1] + n[3])[usable].astype(float)
     # Groups even in the logarithm, or air would fill nearly all. Their medians ignore the part's edges.
     logs = np.log(expected)
-    group = np.digitize(logs, np.linspace(*np.quantile(logs, [0.01, 0.99]), GROUPS + 1)[1:-1])
+    low, high = np.quantile(logs, [0.01, 0.99])
+    group = np.digitize(logs, np.linspace(low, high, GROUPS + 1)[1:-1])
     members = [group == index for index in np.flatnonzero(np.bincount(group) >= 10)]
     measured = np.array([(1.4826 * np.median(roughness[member])) ** 2 / 6 for member in members], float)
     predicted = np.array([(1, np.median(expected[member])) for member in members])

@@ -1,5 +1,6 @@
 """The ramp filter of filtered back projection."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.fft import next_fast_len
 
 Window = Literal["ramp", "shepp-logan", "cosine", "hann"]
 # Of the frequency, as a share of the highest that both pixels and voxels hold.
-WINDOWS = {
+WINDOWS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "ramp": np.ones_like,
     "shepp-logan": lambda share: np.sinc(share / 2),
     "cosine": lambda share: np.cos(np.pi / 2 * share.clip(0, 1)),

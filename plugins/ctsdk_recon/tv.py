@@ -21,8 +21,9 @@ from ctsdk_recon.variation import Smoother
 
 MODEL_ERROR = 0.1  # voxels of material by which the projections of a perfect volume are off
 PENALTY = 0.35  # of the noise's pull on a voxel; at half of it noise comes through, at twice small pores fade
-SLICE_PENALTY = 1.4  # in a single slice a speck of noise has less surface, and no neighbours above and below
+SLICE_PENALTY = 1.1  # in a single slice a speck of noise has less surface, and no neighbours above and below
 BALANCE = 3.5  # between the steps of rays and voxels; it sets the speed of convergence, not its end
+HOLD = 200  # how firmly a guess is held where views are missing, as a multiple of the penalty's pull
 SUBSETS = 8
 
 
@@ -39,7 +40,7 @@ class Tv(ctsdk.Reconstructor):
     """Minimises the sum of (p - A x)² / variance, plus a multiple of the total variation."""
 
     name = "tv"
-    volumes = 7
+    volumes = 8
     options: TvOptions
 
     def reconstruct(
@@ -71,7 +72,10 @@ class Tv(ctsdk.Reconstructor):
         step = 1 / (balance * len(views))
 
         subsets = _subsets(views.directions(grid.center))
-        shares = None if self.options.outside == 1 else _shares(operator, self.options.outside)
+        shares = None if (outside := self.options.outside) == 1 else torch.where(_missed(operator) < 0.1, 1.0, outside)
+        # What the views leave open the penalty would slowly flatten, and the values inside would sink with it.
+        firmness = min(HOLD * outside * step * penalty / attenuation / max(grid.shape), 1)
+        hold = _missed(operator).mul_(firmness) if start is not None and reference is None else None
         windows, smooth = rays.voxel_windows(operator), Smoother(grid, device, step * penalty, shares, reference)
         duals = torch.zeros(views.shape, device=device)
         gradient, change = torch.zeros_like(volume), torch.empty_like(volume)
@@ -91,6 +95,8 @@ class Tv(ctsdk.Reconstructor):
                     duals[list(batch)] = new = some.forward(volume).sub_(measured).mul_(steps).add_(old).mul_(damping)
                     some.spread(rays.averaged(new.sub_(old), windows[list(batch)]), out=change)
             volume.sub_(gradient.add_(change), alpha=step).sub_(change, alpha=step * len(views) / len(subset))
+            if hold is not None and start is not None:
+                volume.lerp_(start, hold)
             smooth(volume)
             if self.options.nonnegative:
                 volume.clamp_(min=0)
@@ -103,9 +109,11 @@ def _subsets(directions: np.ndarray) -> list[list[int]]:
     return [sorted(subset.tolist()) for subset in np.array_split(spread_order(directions), count)]
 
 
-def _shares(operator: "ctsdk.Operator", outside: float) -> torch.Tensor:
-    seen = operator.spread(torch.ones(operator.views.shape, device=operator.device))
-    return torch.where(seen > 0.9 * seen.max(), 1.0, outside)
+def _missed(operator: "ctsdk.Operator") -> torch.Tensor:
+    """The share of the views that miss each voxel, beyond those that miss the one that is seen best."""
+    some = operator[spread_order(operator.views.directions(operator.grid.center))[:40]]
+    seen = some.spread(torch.ones(some.views.shape, device=some.device))
+    return seen.div_(-seen.max().clamp(min=1)).add_(1)
 
 
 def _magnitude(volume: torch.Tensor) -> float:
