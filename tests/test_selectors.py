@@ -73,11 +73,14 @@ def test_pulp_keeps_its_spacing_and_prefers_detectable_views(plan):
 
 def test_planning_never_sees_the_defects(gear, scanner, plan):
     other = replace(gear, defects=(ctsdk.Ball(-26, 6, 4, 9),))
-    assert np.array_equal(ctsdk.select(other, 40, scanner=scanner, candidates=300, defect_size=6).scores, plan.scores)
+    again = ctsdk.select(other, 40, scanner=scanner, candidates=300, defect_size=6, selector="pulp", predict=False)
+    assert np.array_equal(again.scores, plan.scores)
 
 
 def test_uniform_leaves_no_direction_far_from_a_view(gear, scanner):
-    views = ctsdk.select(gear, 50, scanner=scanner, selector="uniform", defect_size=6).views.directions((0, 0, 0))
+    views = ctsdk.select(gear, 50, scanner=scanner, selector="uniform", predict=False, defect_size=6).views.directions(
+        (0, 0, 0)
+    )
     assert np.degrees(np.arccos(np.abs(ctsdk.fibonacci_sphere(500) @ views.T).max(axis=1))).max() < 22
     assert least_separation(views, opposite_too=True) > 5
 
@@ -85,14 +88,14 @@ def test_uniform_leaves_no_direction_far_from_a_view(gear, scanner):
 @pytest.mark.parametrize(("k", "distance"), [(24, 3000), (25, 3000), (24, 150)])
 def test_circle_takes_even_steps_with_no_opposites(gear, scanner, k, distance):
     rig = scanner.model_copy(update={"source_to_isocenter": distance})
-    plan = ctsdk.select(gear, k, scanner=rig, selector="circle", defect_size=6)
+    plan = ctsdk.select(gear, k, scanner=rig, selector="circle", predict=False, defect_size=6)
     views, axis = plan.views.directions((0, 0, 0)), np.array(plan.diagnostics["axis"])
     assert np.abs(axis).max() > 0.99 and np.abs(views @ axis).max() < 1e-5
-    assert np.ptp(np.diag(ctsdk.separation(views, views), 1)) < 1e-6
+    assert np.ptp(np.diag(ctsdk.separation(views, views), 1)) < 1e-6  # which also shows the path to be the shortest
     assert least_separation(views, opposite_too=True) > 170 / (k + 1)
 
 
-@pytest.mark.parametrize("selector", ["pulp", "uniform", "circle"])
+@pytest.mark.parametrize("selector", ["auto", "pulp", "uniform", "circle"])
 def test_listed_poses_are_never_moved(tmp_path, gear, scanner, plan, selector):
     ctsdk.save(plan, poses := tmp_path / "poses.csv")
     chosen = ctsdk.select(gear, 12, scanner=scanner, selector=selector, candidates=poses, defect_size=6)
@@ -102,24 +105,36 @@ def test_listed_poses_are_never_moved(tmp_path, gear, scanner, plan, selector):
 def test_a_part_that_does_not_fit_is_refused_with_a_pitch_that_does(gear, scanner):
     small = scanner.model_copy(update={"pixel_size": 1.0})
     with pytest.raises(ctsdk.CtsdkError, match="does not fit") as refusal:
-        ctsdk.select(gear, 5, scanner=small, selector="uniform")
+        ctsdk.select(gear, 5, scanner=small, selector="uniform", predict=False)
     fitting = scanner.model_copy(update={"pixel_size": float(re.search(r"= ([\d.]+)", str(refusal.value))[1])})
-    scan = ctsdk.simulate(gear, ctsdk.select(gear, 30, scanner=fitting, selector="uniform", defect_size=6), noise=False)
+    scan = ctsdk.simulate(
+        gear, ctsdk.select(gear, 30, scanner=fitting, selector="uniform", predict=False, defect_size=6), noise=False
+    )
     assert max(scan.projections[:, [0, -1]].max(), scan.projections[:, :, [0, -1]].max()) < 0.05
     with pytest.warns(ctsdk.CtsdkWarning, match="overflows"):
-        ctsdk.select(gear, 5, scanner=small.model_copy(update={"allow_overflow": True}), selector="uniform")
+        ctsdk.select(
+            gear, 5, scanner=small.model_copy(update={"allow_overflow": True}), selector="uniform", predict=False
+        )
 
 
 @pytest.mark.parametrize("name", ["heart-gear", "round-heart-gear", "dent-gear"])
 def test_the_papers_detector_sees_each_gear_whole(name):
-    plan = ctsdk.select(ctsdk.phantom(name, voxel_size=0.8), 3, scanner="paper", selector="uniform")
+    plan = ctsdk.select(ctsdk.phantom(name, voxel_size=0.8), 3, scanner="paper", selector="uniform", predict=False)
     assert np.linalg.norm(plan.views.u, axis=1) == pytest.approx(0.4)
 
 
 def test_the_report_is_one_page_with_its_pictures(tmp_path, gear, scanner):
-    ctsdk.select(gear, 10, scanner=scanner, candidates=100, defect_size=6, report=tmp_path / "plan.html")
+    ctsdk.select(
+        gear,
+        10,
+        scanner=scanner,
+        candidates=100,
+        defect_size=6,
+        report=tmp_path / "plan.html",
+        options={"auto.effort": 0},
+    )
     page = (tmp_path / "plan.html").read_text()
-    assert page.count("<img") == page.count('src="data:image/png;base64,') == 2
+    assert page.count("<img") == page.count('src="data:image/png;base64,') == 4
     assert "10 of 100 views" in page and "http" not in re.sub(r'src="data:[^"]*"', "", page)
 
 
