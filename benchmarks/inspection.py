@@ -118,24 +118,28 @@ def paper_scores(scan, part, points, radius):
     return [float(score) for score in scores]
 
 
-def roc_group(folder, name, seed, radius, count):
-    random, part = np.random.default_rng(seed), gear(name)
+def roc_group(folder, name, seed, selector, views):
+    """Every second scan has a pore. Both pipelines get the same mountings and pores."""
+    random, part, rows = np.random.default_rng(seed), gear(name), []
     flaws, points = misplacement(random), searched(part)
-    ours, paper = (
-        Mounted(gear(name, FINE), planned(folder, name, *how, 2 * radius), 0, **flaws)
-        for how in (("auto", 25), ("pulp", 100))
-    )
-    rows = []
-    for index in range(count):
+    mounted = Mounted(gear(name, FINE), planned(folder, name, selector, views, 2 * SMALL_RADIUS), 0, **flaws)
+    for index in range(SCANS):
         pore = random.choice(points) + random.uniform(-0.2, 0.2, 3) if index % 2 else None
-        found = ctsdk.inspect(ours.exposed(random, pore, radius), part)
-        theirs = paper_scores(paper.exposed(random, pore, radius), part, paper.placed(points), radius)
-        listed = max((defect.score for defect in found.defects), default=0)
-        rows.append(
-            {"gear": name, "pore": pore is not None, "peak": found.pore_score, "listed": listed, "paper": theirs}
-        )
-        rows[-1]["visible"] = found.smallest_visible
+        scan = mounted.exposed(np.random.default_rng([*seed, views, index]), pore, SMALL_RADIUS)
+        if selector == "pulp":
+            rows.append(paper_scores(scan, part, mounted.placed(points), SMALL_RADIUS))
+        else:
+            found = ctsdk.inspect(scan, part)
+            listed = max((defect.score for defect in found.defects), default=0)
+            rows.append([found.pore_score, listed, found.smallest_visible])
     return rows
+
+
+def roc_scores(folder, selector, views):
+    groups = [(name, [1, index, mounting]) for mounting in range(MOUNTINGS) for index, name in enumerate(SITES)]
+    paths = [folder / f"roc-{selector}-{name}-{seed[-1]}.json" for name, seed in groups]
+    pairs = zip(paths, groups, strict=True)
+    return np.concatenate([kept(path, roc_group, folder, *group, selector, views) for path, group in pairs])
 
 
 def auc(scores, pores):
@@ -143,21 +147,14 @@ def auc(scores, pores):
 
 
 def roc(folder):
-    rows = [
-        row
-        for mounting in range(MOUNTINGS)
-        for index, name in enumerate(SITES)
-        for row in kept(
-            folder / f"roc-{name}-{mounting}.json", roc_group, folder, name, [1, index, mounting], SMALL_RADIUS, SCANS
-        )
-    ]
-    gears, pores, peak, listed, paper, visible = (np.array([row[key] for row in rows]) for key in rows[0])
+    paper, (peak, listed, visible) = roc_scores(folder, "pulp", 100), roc_scores(folder, "auto", 25).T
+    gears, pores = np.tile(np.repeat(list(SITES), SCANS), MOUNTINGS), np.arange(len(paper)) % 2 == 1
     best = max(paper.T, key=lambda scores: auc(scores, pores))
-    print(f"{len(rows)} scans, half with a pore of {2 * SMALL_RADIUS:g} mm. Areas under the ROC curve:")
+    print(f"{len(paper)} scans, half with a pore of {2 * SMALL_RADIUS:g} mm. Areas under the ROC curve:")
     for label, scores in (("paper, best filter", best), ("inspect, pore score", peak), ("inspect, findings", listed)):
         each = ", ".join(f"{name} {auc(scores[gears == name], pores[gears == name]):.3f}" for name in SITES)
         print(f"  {label}: {auc(scores, pores):.3f} ({each})")
-    draws = np.random.default_rng(0).integers(len(rows), size=(1000, len(rows)))
+    draws = np.random.default_rng(0).integers(len(paper), size=(1000, len(paper)))
     gains = [auc(peak[draw], pores[draw]) - auc(best[draw], pores[draw]) for draw in draws]
     print("  paper, all filters:", [round(float(auc(scores, pores)), 3) for scores in paper.T])
     print("  gain of the pore score, 95% interval:", np.quantile(gains, [0.025, 0.975]).round(3))

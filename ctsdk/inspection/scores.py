@@ -58,7 +58,7 @@ class Scores:
     def __init__(self, residuals: Residuals, kernel: Filter, spread: float = 1.0) -> None:
         self.views, self.filter, self.spread = residuals.views, kernel, spread
         near, far = kernel.sigma * kernel.size / residuals.pixel, SURROUND * kernel.width / residuals.pixel
-        variance, kept = _noise_gains(near, far)
+        variance, self._kept = _noise_gains(near, far)
         self._sums, self._weights = np.empty((2, *self.views.shape), np.float32)
         for view, pair in enumerate(zip(residuals.sums, residuals.weights, strict=True)):
             (sums, weights), (around, all_weights) = blur(np.stack(pair), near), blur(np.stack(pair), far)
@@ -69,7 +69,7 @@ class Scores:
             floor = np.clip(np.median(typical) / 0.455 - 4 / typical.size**0.5, 1, 2) if typical.size else 1
             middle, window = (blur(power, reach * kernel.width / residuals.pixel) for reach in (1, WINDOW))
             power = (window - MIDDLE * middle) / np.float32((1 - MIDDLE) * floor)
-            self._weights[view] = weights / (np.clip(2.5 * power - 2.5, 1, np.maximum(power, 1)) * (floor * kept))
+            self._weights[view] = weights / (np.clip(2.5 * power - 2.5, 1, np.maximum(power, 1)) * (floor * self._kept))
             self._sums[view] = response * self._weights[view]
 
     def _places(self, points: np.ndarray) -> np.ndarray:
@@ -82,10 +82,16 @@ class Scores:
 
     def totals(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At each point, the response that the views agree on, and one over its variance."""
-        batches = map(self._places, np.array_split(points, 1 + len(points) * len(self.views) // 2**20))
-        found = [[sample(images, places).sum(axis=0) for images in (self._sums, self._weights)] for places in batches]
-        sums, weights = np.concatenate(found, axis=1) + 1e-20
-        return sums / weights, weights / self.spread**2
+        found = []
+        for batch in np.array_split(points, 1 + len(points) * len(self.views) // 2**20):
+            places = self._places(batch)
+            sums, weights = sample(self._sums, places), sample(self._weights, places)
+            # Between pixels the interpolation averages noise, and on them it does not; the weights hold the mean.
+            phases = places[..., 1:] % 1
+            kept = 1 - 6 * (1 - self._kept**0.5) * phases * (1 - phases)
+            found.append([each.sum(axis=0) for each in (sums, weights, weights * kept[..., 0] * kept[..., 1])])
+        sums, weights, variance = np.concatenate(found, axis=1, dtype=float) + 1e-20
+        return sums / weights, weights**2 * self._kept / variance / self.spread**2
 
     def at(self, points: np.ndarray, attenuation: np.ndarray | float) -> np.ndarray:
         """Negative where material is missing. `attenuation` is the model's at the points."""
