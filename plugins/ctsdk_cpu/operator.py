@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial
-from typing import Any
+from typing import Any, Self
 
 import numba
 import numpy as np
@@ -24,8 +24,12 @@ BATCH = 8  # screens per pass over the volume
 MAX_SLOPE = 1.25
 # Interpolation works at any slope, and is free of seams on a single screen.
 MAX_SPREAD_SLOPE = 4.0
-FEW_VIEWS = 16  # the screens of so few are remembered: on a small grid, laying them out takes longer than using them
+# On a small grid, laying out a few screens takes longer than using them. So they are remembered, and those of a single
+# view are laid out along with its neighbours'.
+FEW_VIEWS = 16
 SMALL_JOB = 2**19  # voxels and pixels, over all views, below which waking a thread takes longer than the work
+SMALL_IMAGES = 2**16  # pixels, likewise
+LONG_JOB = 2**24  # voxels, over all screens, from which smaller shares pay by evening out the threads' loads
 
 _buffers = threading.local()
 
@@ -46,10 +50,23 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 class CpuOperator(ctsdk.Operator):
     exact_adjoint = True
+    _neighbours: tuple[ctsdk.Trajectory, int] | None = None  # of a single view, and its place among them
 
     def __init__(self, grid: ctsdk.Grid, views: ctsdk.Trajectory, fineness: float, threads: int | None) -> None:
         super().__init__(grid, views)
         self._fineness, self._asked_threads = fineness, threads
+
+    def with_views(self, views: ctsdk.Trajectory) -> Self:
+        other = super().with_views(views)
+        other._neighbours = None
+        return other
+
+    def __getitem__(self, index: Any) -> Self:
+        subset = super().__getitem__(index)
+        if isinstance(index, int | np.integer) and index >= 0:
+            first = int(index) // FEW_VIEWS * FEW_VIEWS
+            subset._neighbours = self.views[first : first + FEW_VIEWS], int(index) - first
+        return subset
 
     @property
     def _threads(self) -> int:
@@ -59,8 +76,13 @@ class CpuOperator(ctsdk.Operator):
 
     def _batches(self, max_slope: float, size: int) -> list[np.ndarray]:
         make = _remembered_batches if len(self) <= FEW_VIEWS else _make_batches
-        vectors = self.views.vectors.astype(float, copy=False).tobytes()
-        return make(self.grid, vectors, self.views.detector_shape, self._fineness, max_slope, size)
+        views, place = self._neighbours or (self.views, None)
+        vectors = views.vectors.astype(float, copy=False).tobytes()
+        return make((self.grid, vectors, views.detector_shape, self._fineness, max_slope), place, size)
+
+    def _bands(self, images: np.ndarray) -> int:
+        """Into how many the work on the detector's side is split."""
+        return 1 if images.size < SMALL_IMAGES and not self._asked_threads else self._threads
 
     def _forward(self, volume: np.ndarray, out: np.ndarray) -> None:
         out.fill(0)
@@ -75,6 +97,7 @@ class CpuOperator(ctsdk.Operator):
     def _project(self, volume: np.ndarray, batch: np.ndarray, out: np.ndarray, bands: int) -> None:
         samples, rows = _samples(batch), out.shape[1]
         self._run(partial(self._sweep, slices.project, volume, batch, samples, band, bands) for band in range(bands))
+        bands = min(bands, self._bands(out))
         edges = [rows * band // bands for band in range(bands + 1)]
         self._run(partial(detector.exchange, batch, samples, out, *edges[b : b + 2], False) for b in range(bands))
 
@@ -86,7 +109,11 @@ class CpuOperator(ctsdk.Operator):
             self._back_project(out, batch, samples, True, False, -np.inf)
 
     def _add_spread(self, projections: np.ndarray, out: np.ndarray, minimum: float, falloff: bool = False) -> None:
-        images, bands, batches = _writeable(projections), self._threads, self._batches(MAX_SPREAD_SLOPE, BATCH)
+        images, bands, batches = (
+            _writeable(projections),
+            self._bands(projections),
+            self._batches(MAX_SPREAD_SLOPE, BATCH),
+        )
         for batch in batches:
             samples = _samples(batch)
             self._run(partial(detector.paint, batch, samples, images, band, bands, falloff) for band in range(bands))
@@ -98,7 +125,7 @@ class CpuOperator(ctsdk.Operator):
         self._add_spread(projections, out, -np.inf, True)
 
     def _back_project(self, volume: np.ndarray, batch: np.ndarray, samples: np.ndarray, *how: Any) -> None:
-        shares = 1 if self._threads == 1 else 4 * self._threads
+        shares = self._threads * (4 if volume.size * len(batch) >= LONG_JOB else 1)
         sweep = partial(self._sweep, slices.back_project, volume, batch, samples)
         self._run(partial(sweep, share, shares, *how) for share in range(shares))
 
@@ -115,7 +142,10 @@ class CpuOperator(ctsdk.Operator):
         """Run a kernel of `slices` with this thread's buffers."""
         count, rows, width = (volume.shape[axis] for axis in ORDER[batch["face"][0] // 2])
         pitch, tallest = padded(width), max(ROWS, int(batch["shape"][:, 0].max())) + 2
-        bundle, strip = (_buffer("bundle", SLICES * (layer_size(pitch) + LANES)), _buffer("strip", tallest * LANES))
+        bundle, strip = (
+            _buffer("bundle", SLICES * (layer_size.py_func(pitch) + LANES)),
+            _buffer("strip", tallest * LANES),
+        )
         # Padding is read with zero weights, which would not silence a NaN left by an earlier call.
         bundle.fill(0)
         strip.fill(0)
@@ -146,21 +176,31 @@ def _writeable(data: np.ndarray) -> np.ndarray:
     return data if data.flags.writeable else data.copy()
 
 
-def _make_batches(
-    grid: ctsdk.Grid, vectors: bytes, detector_shape: tuple[int, int], fineness: float, max_slope: float, size: int
-) -> list[np.ndarray]:
-    """Up to `size` screens each, across one axis. Each screen knows where its samples start among its batch's."""
-    views = ctsdk.Trajectory(np.frombuffer(vectors).reshape(-1, 12), detector_shape)
-    screens, batches = lay_out(grid, views, fineness, max_slope), []
+def _screens(grid: ctsdk.Grid, vectors: bytes, shape: tuple[int, int], fineness: float, slope: float) -> np.ndarray:
+    return lay_out(grid, ctsdk.Trajectory(np.frombuffer(vectors).reshape(-1, 12), shape), fineness, slope)
+
+
+def _make_batches(layout: tuple[Any, ...], only: int | None, size: int) -> list[np.ndarray]:
+    """Up to `size` screens each, across one axis, of all views of `layout` or `only` one."""
+    if only is None:
+        screens = _screens(*layout)
+    else:
+        screens = _remembered_screens(*layout)
+        screens = screens[screens["image"] == only]
+        screens["image"] = 0
+    if len(screens) == 1:
+        return [screens]
+    batches = []
     for axis in np.unique(screens["face"] // 2):
         group = screens[screens["face"] // 2 == axis]
         batches += np.array_split(group, -(-len(group) // size))
-    for batch in batches:
+    for batch in batches:  # each screen learns where its samples start among its batch's
         sizes = batch["shape"][:, 0] * batch["pitch"]
         batch["at"] = np.cumsum(sizes) - sizes
     return batches
 
 
+_remembered_screens = lru_cache(maxsize=512)(_screens)
 _remembered_batches = lru_cache(maxsize=2048)(_make_batches)
 
 
