@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -119,14 +120,14 @@ class ProjectorContract(Contract):
 
     def test_results_go_into_out_or_are_added_to_it(self, make: Any) -> None:
         operator = make(POSES["near"][:2])
-        y, close = _ramps(operator.views), {"rtol": 1e-4, "atol": 1e-4}
+        y, close = _ramps(operator.views), partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-4)
         forward, back, spread = operator.forward(VOLUME), operator.adjoint(y), operator.spread(-y)
         for out in np.ones(y.shape, "f4"), np.ones(y.shape[::-1]).T, torch.ones(y.shape):
             assert operator.forward(VOLUME, out=out) is out
-            np.testing.assert_allclose(out, forward, **close)
-        np.testing.assert_allclose(operator.adjoint(y, out=VOLUME.copy()), back, **close)
-        np.testing.assert_allclose(operator.adjoint(y, out=VOLUME.copy(), accumulate=True), VOLUME + back, **close)
-        np.testing.assert_allclose(operator.spread(-y, VOLUME.copy(), -4), (VOLUME + spread).clip(-4), **close)
+            close(out, forward)
+        close(operator.adjoint(y, out=VOLUME.copy()), back)
+        close(operator.adjoint(y, out=VOLUME.copy(), accumulate=True), VOLUME + back)
+        close(operator.spread(-y, VOLUME.copy(), -4), (VOLUME + spread).clip(-4))
         assert np.array_equal(y, _ramps(operator.views))
 
     def test_subsets_and_copies_give_their_share_of_the_whole(self, make: Any) -> None:
