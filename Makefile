@@ -23,6 +23,7 @@ lint: .venv/installed-test
 
 benchmark: .venv/installed-benchmark
 	$(BIN)/python benchmarks/projector.py
+	$(BIN)/python benchmarks/reconstruction.py
 	$(BIN)/python benchmarks/commands.py
 
 benchmark-gpu: .venv/installed-astra

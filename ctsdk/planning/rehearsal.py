@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 VOXELS_ACROSS_DEFECT = 2.5
 FEWEST_ACROSS, MOST_ACROSS = 40, 210  # voxels in the part's diameter
 FINER = 1.4  # the simulation's voxels against the reconstruction's, or the two would share their errors
+BLUR = (0.075, 0.85, 0.075)
 REFERENCE_VIEWS = 200
 MISPLACED_MM, MISPLACED_DEGREES = 0.5, 1.0
 
@@ -67,7 +68,7 @@ class Rehearsal:
 
     @cached_property
     def _energy(self) -> float:
-        return self._simulation(self._sample[:1]).effective_energy()
+        return self._simulation(self.part, self._sample[:1]).effective_energy()
 
     @cached_property
     def reference(self) -> np.ndarray:
@@ -99,13 +100,16 @@ class Rehearsal:
         """One of the defect's size for each region, in the material nearest to its centre."""
         filled = self.part.fractions.sum(axis=0)
         solid = self.part.grid.point(np.argwhere(filled > 0.9 * filled.max()))
-        sites = (solid[np.square(solid - ball.center).sum(axis=1).argmin()] for ball in self._task.targets)
-        return tuple(Ball(*site, self._task.defect_size / 2) for site in sites)
+        sites = (solid[np.square(solid - ball.center).sum(axis=1).argmin()].tolist() for ball in self._task.targets)
+        return tuple(Ball(x, y, z, self._task.defect_size / 2) for x, y, z in sites)
 
     def scan(self, views: Trajectory, seed: int = 0) -> tuple[Volume, float]:
         """The reconstruction with `pores` and noise, and its RMSE within `mask`."""
         views = self._detectors(views[short_order(views)])
-        values = self._reconstruct(self._simulation(views, seed)[:], views)
+        rig, pixels = self._task.rig, float(self._binning.prod())
+        dose = {"photons": rig.photons * pixels, "electronic_noise": rig.electronic_noise * pixels**0.5}
+        transmission = np.exp(-self._projections(replace(self.part, defects=self.pores), views))
+        values = self._reconstruct(rig.model_copy(update=dose).detect(transmission, np.random.default_rng(seed)), views)
         truth = self.reference.copy()
         for pore in self.pores:
             window, covered = pore.coverage(self.grid)
@@ -122,17 +126,22 @@ class Rehearsal:
         vectors = np.hstack([views.source, middle, views.u * self._binning[1], views.v * self._binning[0]])
         return Trajectory(vectors, (int(shape[0]), int(shape[1])))
 
-    def _simulation(self, views: Trajectory, seed: int | None = None) -> Simulation:
-        rig, pixels = self._task.rig, float(self._binning.prod())
-        dose = {"photons": rig.photons * pixels, "electronic_noise": rig.electronic_noise * pixels**0.5}
-        part = self.part if seed is None else replace(self.part, defects=self.pores)
-        return Simulation(part, views, rig.model_copy(update=dose), self._task.backend, seed, self.fixture)
+    def _simulation(self, part: Part, views: Trajectory) -> Simulation:
+        return Simulation(part, views, self._task.rig, self._task.backend, None, self.fixture)
+
+    def _projections(self, part: Part, views: Trajectory) -> np.ndarray:
+        """Without noise. One ray to so large a pixel would alias, and plans would differ by luck at sharp edges."""
+        from scipy.ndimage import convolve1d
+
+        return convolve1d(convolve1d(self._simulation(part, views)[:], BLUR, axis=1), BLUR, axis=2)
 
     def _sound(self, views: Trajectory) -> np.ndarray:
         """Projections without noise. A search meets most views again, so they are kept."""
         keys = [vector.tobytes() for vector in views.vectors]
         if new := [index for index, key in enumerate(keys) if key not in self._images]:
-            self._images.update(zip([keys[index] for index in new], self._simulation(views[new])[:], strict=True))
+            self._images.update(
+                zip([keys[index] for index in new], self._projections(self.part, views[new]), strict=True)
+            )
         return np.array([self._images[key] for key in keys])
 
     def _reconstruct(

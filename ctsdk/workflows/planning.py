@@ -103,13 +103,14 @@ def select(
         defect_size,
         made_by,
         task.fixture and task.fixture.part,
-        expected and expected.summary(),
+        expected.summary() if expected else None,
     )
 
     def write_report(path: Path) -> None:
         from ctsdk.reports.plan import write_plan_report
 
-        write_plan_report(path, plan, task, expected, expected and error_curve(task, plugin, k, expected, seed))
+        curve = error_curve(task, plugin, k, expected, seed) if expected else None
+        write_plan_report(path, plan, task, expected, curve)
 
     write_together({report: write_report, output: partial(save, plan)}, force)
     return plan

@@ -93,7 +93,7 @@ def make_task(
     views = poses or rig.views(spread_directions(rig, count))
     center = np.array(rig.isocenter or (pose @ (*part.grid.center, 1))[:3])
     reach = Reach(rig, center, [(part, pose)] + ([(holder, np.eye(4))] if holder else []))
-    held = holder and Fixture(holder, np.linalg.inv(pose))
+    held = Fixture(holder, np.linalg.inv(pose)) if holder else None
     task = Task(part, regions, defect_size, rig, views, pose, backend, poses is None, held, reach)
     task.check_count(1)
     check_views(task.candidates, rig, part, pose, regions)
