@@ -16,10 +16,12 @@ COMMANDS = [
     "info gear.zarr",
     "select --object gear.zarr -k 100",
     "select --object gear.zarr -k 100 --candidates 10000 -o dense.zarr",
+    "select --object gear.zarr -k 100 --selector pulp --no-predict -o label.zarr",
     "simulate --object gear.zarr --plan gear.plan.zarr",
     "reconstruct gear.scan.zarr --shape 256,256,256 --voxel-size 0.4",
     "compare gear.volume.zarr gear.zarr --roi 16,-8,6,5",
-    "select --object gear.zarr -k 1000 --selector uniform -o all.zarr",
+    "inspect gear.scan.zarr --object gear.zarr",
+    "select --object gear.zarr -k 1000 --selector uniform --no-predict -o all.zarr",
     "simulate --object gear.zarr --plan all.zarr -o all.scan.zarr",
     "import ball.stl --material Al --voxel-size 0.2",
 ]
@@ -42,10 +44,7 @@ if __name__ == "__main__":
         subprocess.run([sys.executable, "-c", MESH], cwd=folder, check=True)
         # An empty cache, so that the first command to project shows what compiling costs.
         os.environ["NUMBA_CACHE_DIR"] = folder
-        first = ["phantom dent-gear -o first.zarr", "select --object first.zarr -k 100 --selector uniform"]
-        first += ["simulate --object first.zarr --plan first.plan.zarr", "reconstruct first.scan.zarr"]
-        seconds = sum(measure(command, folder)[0] for command in first)
-        print(f"First run of phantom, select, simulate and reconstruct: {seconds:.0f} s\n")
+        print(f"First run of demo: {measure('demo', folder)[0]:.0f} s\n", flush=True)
         print("| Command | Seconds | GB |\n|---|---|---|")
         for command in COMMANDS:
             seconds, gigabytes = measure(command, folder)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The recipe of the bundled weights, about two hours on one core. docs/model-card.md lists the scans.
+# The recipe of the bundled weights, about three and a half hours on one core. docs/model-card.md lists the scans.
 #
 #   examples/train_chest_models.sh CT_FOLDER RUN_FOLDER
 #
@@ -17,8 +17,13 @@ ctsdk train generator "$data" --plugin unet -o "$run/unet-first" --resume
 ctsdk train generator "$data" --use "$run/vqgan" --use "$run/unet-first" -o "$run/gpt-first" --resume
 
 # With so few patients, those two are worth adding.
-ctsdk train generator "$data" --plugin unet --preset refine --use "$run/unet-first" -o "$run/unet" --resume
-ctsdk train generator "$data" --preset refine --use "$run/vqgan" --use "$run/unet" --use "$run/gpt-first" \
+ctsdk train generator "$data" --plugin unet --preset refine --use "$run/unet-first" -o "$run/unet-second" --resume
+ctsdk train generator "$data" --preset refine --use "$run/vqgan" --use "$run/unet-second" --use "$run/gpt-first" \
+    -o "$run/gpt-second" --resume
+
+# The accuracy is the unet's, so it gets the most steps; the gpt only has to get used to it.
+ctsdk train generator "$data" --plugin unet --preset long --use "$run/unet-second" -o "$run/unet" --resume
+ctsdk train generator "$data" --preset refine --use "$run/vqgan" --use "$run/unet" --use "$run/gpt-second" \
     -o "$run/gpt" --resume
 
 # Copy this folder over plugins/ctsdk_xray2ct/weights to bundle it.

@@ -75,7 +75,6 @@ UNET = {
 GPT = {
     "laptop": GptSettings(steps=1800, learning_rate=3e-3, warmup=0.03, sharpened=0.75, validate_every=900),
     "refine": GptSettings(steps=400, learning_rate=1e-3, warmup=0.04, sharpened=0.75, holdout=0),
-    "long": GptSettings(steps=800, learning_rate=1.5e-3, warmup=0.04, sharpened=0.75, holdout=0),
     "paper": GptSettings(
         size=GptSize(width=512, blocks=8, heads=8, block=1, window=None, guided=False),
         optimizer="adamw",
