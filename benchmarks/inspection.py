@@ -201,7 +201,7 @@ def sound(folder):
         row
         for index, name in enumerate(SITES)
         for kind, walls in enumerate(WALLS)
-        for row in kept(folder / f"sound-{name}-{kind}.json", sound_group, folder, name, walls, [2, index, kind])
+        for row in kept(folder / f"sound-{name}-{kind}.json", sound_group, folder, name, walls, [3, index, kind])
     ]
     verdicts = [row["verdict"] for row in rows]
     print(
@@ -220,10 +220,10 @@ def mounting(folder):
     name, pose = "dent-gear", np.eye(4)
     pose[:3, :3], pose[:3, 3] = Rotation.from_euler("x", 90, degrees=True).as_matrix(), (200, 0, 0)
     part, pore = gear(name), (*gear(name).regions[0].center + 1, 1)
-    moved = ctsdk.select(part, 25, selector="uniform", part_pose=pose)
+    moved = ctsdk.select(part, 25, selector="uniform", part_pose=pose, predict=False)
     scans = [
         ctsdk.simulate(gear(name, FINE), plan, defect=pore, scanner=REAL_TUBE, **misplacement(np.random.default_rng(3)))
-        for plan in (ctsdk.select(part, 25, selector="uniform"), moved)
+        for plan in (ctsdk.select(part, 25, selector="uniform", predict=False), moved)
     ]
     scans.append(replace(scans[1], part_pose=np.eye(4), grid=None, scanner=None))
     print("A pore of 2 mm at", np.round(pore[:3], 2))

@@ -43,7 +43,8 @@ def attenuation_near(model: Model, points: np.ndarray, reach: float) -> np.ndarr
 
 def find_peaks(scores: Scores, territory: Territory, backend: Backend, least: float, pixel: float) -> list[Peak]:
     """The peaks that may reach the score `least`, and the highest few in any case. `pixel` is the finest, in mm."""
-    kernel, model, found = scores.filter, territory.model, []
+    kernel, model = scores.filter, territory.model
+    found: list[Peak] = []
     for box in territory.boxes(kernel.radius + LOBES * kernel.width):
         grid = Grid.around(box, kernel.size)
         heights = np.abs(scores.map(grid, backend, model.faintest))

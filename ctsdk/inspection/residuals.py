@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ctsdk.geometry.ball import Ball
+from ctsdk.geometry.points import ball_at
 from ctsdk.geometry.sphere import unit
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.inspection.territory import Territory
@@ -84,7 +85,7 @@ def pyramid(registration: Registration, territory: Territory) -> list[Residuals]
     """From the finest pixels that fit in memory, to those that suit the largest pore that the part could hold."""
     corners, shape = np.concatenate(territory.boxes()), registration.views.detector_shape
     low, high = corners.min(axis=0), corners.max(axis=0)
-    enclosure = Ball(*(low + high) / 2, float(np.linalg.norm(high - low)) / 2)
+    enclosure = ball_at((low + high) / 2, float(np.linalg.norm(high - low)) / 2)
     volume = max(np.ptp(box, axis=0).prod() for box in territory.boxes())
     size, largest = registration.pixel.max(), np.median(territory.model.grid.extent) / 12
     octaves: list[tuple[np.ndarray, Windows, Residuals]] = []

@@ -5,6 +5,7 @@ import numpy as np
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
+from ctsdk.geometry.points import ball_at
 from ctsdk.inspection import limits
 from ctsdk.inspection.findings import Defect, Deviation
 from ctsdk.inspection.peaks import Peak, attenuation_near, climb, cover, find_peaks
@@ -75,7 +76,7 @@ class Search:
         return peaks
 
     def _scores_near(self, point: np.ndarray, kernel: Filter, octave: Residuals) -> Scores:
-        return Scores(octave.around(Ball(*point, kernel.radius)), kernel, self._spreads[kernel])
+        return Scores(octave.around(ball_at(point, kernel.radius)), kernel, self._spreads[kernel])
 
     def _is_explained(self, point: np.ndarray, reach: float) -> bool:
         return any(np.linalg.norm(point - ball.center) < ball.radius + reach for ball in self._explained)
@@ -92,7 +93,7 @@ class Search:
         contrast = response / (max(attenuation, 0.01) * float(kernel.response(kernel.radius)))
         if abs(score) < self.threshold or not (peak.buried or abs(contrast) > MARKED):
             return
-        guess = Ball(*points[0], kernel.radius * min(abs(contrast), 1) ** (1 / 3))
+        guess = ball_at(points[0], kernel.radius * min(abs(contrast), 1) ** (1 / 3))
         ball, contrast = fitted_ball(self._octaves, guess, -1 if score < 0 else max(contrast, 1), attenuation)
         self._explained.append(ball)
         for octave in self._octaves:

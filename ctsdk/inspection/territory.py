@@ -36,7 +36,7 @@ class Territory:
         """Points spread over the material in it, and the mm³ of that. A region that holds none is refused."""
         random, found, volume = np.random.default_rng(0), [], 0.0
         for box, region in zip(self.boxes(), self.regions or [None], strict=True):
-            points = random.uniform(*box, (DRAWN, 3))
+            points = random.uniform(box[0], box[1], (DRAWN, 3))
             points = points[replace(self, regions=(region,) if region else ()).holds(points)]
             points = points[self.model.at(points) > 0.01]
             if not len(points):

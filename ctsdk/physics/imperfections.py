@@ -7,8 +7,9 @@ import numpy as np
 
 from ctsdk.data.part import Part
 from ctsdk.errors import CtsdkError
-from ctsdk.geometry.ball import Ball, numbers
+from ctsdk.geometry.ball import numbers
 from ctsdk.geometry.grid import Grid
+from ctsdk.geometry.points import ball_at
 from ctsdk.geometry.sphere import fibonacci_sphere, unit
 from ctsdk.geometry.trajectory import Trajectory
 
@@ -68,7 +69,7 @@ class Imperfections:
         if self.scale == 1:
             return part
         center = np.array(part.grid.center)
-        pores = (Ball(*center + (ball.center - center) * self.scale, ball.radius) for ball in part.defects)
+        pores = (ball_at(center + (ball.center - center) * self.scale, ball.radius) for ball in part.defects)
         grid = Grid(part.grid.shape, np.multiply(part.grid.voxel_size, self.scale), center)
         return replace(part, grid=grid, defects=tuple(pores))
 

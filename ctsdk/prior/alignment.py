@@ -9,7 +9,7 @@ from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.prior.curve import MAIN, Curve
 from ctsdk.prior.kernels import blur
 from ctsdk.prior.level import Level, bands
-from ctsdk.prior.model import Model
+from ctsdk.prior.model import Model, gradient
 from ctsdk.prior.placement import Placement, seen_from, similarity, view_axes
 
 # The unknowns that all views share are a shift, a turn, a scaling and a wall offset, and then the curve's weights.
@@ -50,7 +50,7 @@ def prediction(level: Level, model: Model, fit: Fit, paths: np.ndarray | None = 
 
 def steepness(model: Model) -> np.ndarray:
     """What each voxel gains when the surface moves outwards by 1 mm."""
-    slopes = np.gradient(model.solid, *np.float32(model.grid.voxel_size))
+    slopes = gradient(model.solid, model.grid)
     return np.sqrt(sum(slope * slope for slope in slopes))
 
 

@@ -31,4 +31,4 @@ def windowed(
 
 def binned(views: Trajectory, factors: Sequence[int]) -> Trajectory:
     """The views of images that were `summed`."""
-    return windowed(views, np.zeros(2), np.floor_divide(views.detector_shape, factors), factors)
+    return windowed(views, np.zeros(2), np.floor_divide(views.detector_shape, factors).tolist(), factors)

@@ -67,7 +67,7 @@ def _is_hollow(level: Level, predicted: np.ndarray, inside: np.ndarray) -> bool:
     air = level.alive & (predicted < 0.01 * level.span)
     if np.count_nonzero(off & air) > 0.02 * np.count_nonzero(air):
         off &= left < 0
-    return np.count_nonzero(off & inside) > HOLLOW * np.count_nonzero(inside)
+    return bool(np.count_nonzero(off & inside) > HOLLOW * np.count_nonzero(inside))
 
 
 class _Projections:

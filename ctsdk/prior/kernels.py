@@ -49,7 +49,7 @@ def gaussian(sigma: float) -> np.ndarray:
 
 def blur(images: np.ndarray, sigma: Any) -> np.ndarray:
     """A Gaussian over the last two axes, of one width or two. Borders mirror, so it is its own transpose."""
-    stack = np.require(images, np.float32, "CW").reshape(-1, *images.shape[-2:])
+    stack = np.require(images, np.float32, ["C", "W"]).reshape(-1, *images.shape[-2:])
     out = np.empty_like(stack)
     down, across = (sigma, sigma) if np.ndim(sigma) == 0 else sigma
     _convolve(stack, gaussian(down), gaussian(across), out)
@@ -80,7 +80,7 @@ def _interpolate(volume: np.ndarray, places: np.ndarray, out: np.ndarray) -> Non
 
 def sample(volume: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """Trilinear values at (..., 3) fractional indices, and 0 outside."""
-    places = np.require(indices, np.float32, "CW").reshape(-1, 3)
+    places = np.require(indices, np.float32, ["C", "W"]).reshape(-1, 3)
     out = np.empty(len(places), np.float32)
-    _interpolate(np.require(volume, np.float32, "CW"), places, out)
+    _interpolate(np.require(volume, np.float32, ["C", "W"]), places, out)
     return out.reshape(indices.shape[:-1])

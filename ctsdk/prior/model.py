@@ -22,6 +22,11 @@ SYMMETRIC = 5e-4  # of a motion's power that crosses the surface; the voxels of 
 ROOM = 0.03  # of the longest side, left around the part for walls that are too thick
 
 
+def gradient(volume: np.ndarray, grid: Grid) -> tuple[np.ndarray, ...]:
+    """Per mm, along z, y and x."""
+    return np.gradient(volume, *np.array(grid.voxel_size, np.float32))
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """`channels[0]` is attenuation, in units of the main material's, so that its line integrals are in mm of that.
@@ -104,7 +109,9 @@ class Model:
         shape = -(-np.array(self.grid.shape) // factors)
         padding = [(0, extra) for extra in shape * factors - self.grid.shape]
         grid = Grid.from_origin(shape, self.grid.voxel_size * factors, self.grid.point((factors - 1) / 2))
-        return self.mapped(lambda data: summed(np.pad(data, padding), factors) / np.float32(factors.prod()), grid)
+        return self.mapped(
+            lambda data: summed(np.pad(data, padding), factors.tolist()) / np.float32(factors.prod()), grid
+        )
 
     def coarsened(self, voxel: float) -> "Model":
         """Halved until its voxel size is nearest to `voxel`."""
@@ -112,8 +119,8 @@ class Model:
 
     def symmetries(self, radius: float) -> np.ndarray:
         """(6, n): the motions that leave it as it is, as a shift and a turn in mm at `radius` from its centre."""
-        slopes = np.gradient(blur_volume(self.solid, 1.5), *np.float32(self.grid.voxel_size))
-        near = np.nonzero(sum(np.abs(slope) for slope in slopes) > 0.02 / self.voxel)
+        slopes = gradient(blur_volume(self.solid, 1.5), self.grid)
+        near = np.nonzero(np.abs(slopes).sum(axis=0) > 0.02 / self.voxel)
         slope = np.column_stack([slope[near] for slope in slopes[::-1]])
         arms = (self.grid.point(np.column_stack(near)) - self.center) / radius
         changes = np.hstack([slope, np.cross(arms, slope)])

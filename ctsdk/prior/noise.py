@@ -47,7 +47,7 @@ class Noise:
             table = np.exp(np.interp(steps, middles, logs) + np.maximum(steps - middles[-1], 0))
         if scanner is not None:
             table = np.maximum(table, 1 / scanner.weights(steps).astype(float).clip(1e-20))
-        ceiling = steps[min(np.searchsorted(table, STARVED), len(steps) - 1)]
+        ceiling = steps[min(int(np.searchsorted(table, STARVED)), len(steps) - 1)]
         if top > 2 and np.count_nonzero(images == top) > max(1e-3 * images.size, 20):  # counts of zero, clipped
             ceiling = min(ceiling, max(top - 2, top / 2))
         return cls(table.clip(max=1e4).astype(np.float32), max(float(ceiling), 0.5))

@@ -192,7 +192,7 @@ class Registration:
         paths = np.geomspace(1e-3, 0.3, 30, dtype=np.float32)[None] * self.curve.length
         measured = self.curve(paths)
         expected = -np.log(Beam(self.scan.scanner.beam_spectrum, [self.model.material]).transmission(paths))
-        last = max(np.count_nonzero(measured < self.noise.ceiling) - 1, 0)
+        last = max(int(np.count_nonzero(measured < self.noise.ceiling)) - 1, 0)
         ratio = measured[last] / max(min(expected[last], self.noise.ceiling), 1e-9)
         if not 1 / ATTENUATION_ERROR < ratio < ATTENUATION_ERROR:
             raise CtsdkError(

@@ -90,7 +90,8 @@ def promising(stage: Stage, matrices: np.ndarray, count: int, apart: float) -> l
         likeness.append(overlap.max(axis=2).sum(axis=1))
         peaks.append(overlap.argmax(axis=2))
     shifts = np.stack(np.unravel_index(np.concatenate(peaks), shape), axis=-1) - np.array(shape) // 2
-    turns, scores, found = Rotation.from_matrix(matrices[:, :3, :3]).as_quat(), np.concatenate(likeness), []
+    turns, scores = Rotation.from_matrix(matrices[:, :3, :3]).as_quat(), np.concatenate(likeness)
+    found: list[np.ndarray] = []
     while len(found) < count and np.isfinite(scores.max()):
         best = scores.argmax()
         scores[np.abs(turns @ turns[best]) > np.cos(np.radians(apart / 2))] = -np.inf

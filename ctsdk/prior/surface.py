@@ -8,7 +8,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from ctsdk.prior.alignment import Fit, paths_of, prediction, steepness
 from ctsdk.prior.kernels import blur, blur_volume, sample
 from ctsdk.prior.level import BROAD, FINE, Level, bands
-from ctsdk.prior.model import Model
+from ctsdk.prior.model import Model, gradient
 
 SPACING = 3.0  # voxels between the field's nodes
 FARTHEST = 5.0  # voxels; the normals reach no farther
@@ -48,7 +48,7 @@ class Surface:
         solid = self.nominal.solid
         # The wide blur only counts where the narrow one has faded.
         smooth = blur_volume(solid, 0.8) + np.float32(0.03) * blur_volume(solid, FARTHEST / 2)
-        slopes = np.gradient(smooth, *np.float32(self.nominal.grid.voxel_size))
+        slopes = gradient(smooth, self.nominal.grid)
         lengths = np.sqrt(sum(slope * slope for slope in slopes))
         near = np.nonzero(lengths > 2e-4 / self.nominal.voxel)
         return near, np.column_stack([slope[near] / -lengths[near] for slope in slopes])
@@ -59,7 +59,7 @@ class Surface:
 
     def _moved(self, offsets: np.ndarray) -> Model:
         near, normals = self._normals
-        steps = offsets[near][:, None] * normals / np.float32(self.nominal.grid.voxel_size)
+        steps = offsets[near][:, None] * normals / np.array(self.nominal.grid.voxel_size, np.float32)
         return _fetched(self.nominal, near, np.column_stack(near).astype(np.float32) - steps)
 
     def applied(self, fine: Model) -> Model:
@@ -70,7 +70,8 @@ class Surface:
         if not changed.any():
             return fine
         (near, normals), shifts = self._normals, np.zeros((3, *coarse.shape), np.float32)
-        shifts[:, *near] = offsets[near] * normals.T
+        for shift, normal in zip(shifts, normals.T, strict=True):
+            shift[near] = offsets[near] * normal
         first, ratios = coarse.index(fine.grid.origin), np.divide(fine.grid.voxel_size, coarse.voxel_size)
         cells = [
             np.round(a + b * np.arange(n)).astype(int) for a, b, n in zip(first, ratios, fine.grid.shape, strict=True)
