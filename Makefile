@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/ctsdk demo --force
 
 test: lint
-	CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q
+	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 test-gpu: .venv/installed-test
 	CTSDK_REQUIRE_GPU=1 $(BIN)/pytest -q -m gpu -rs
