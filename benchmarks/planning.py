@@ -18,7 +18,7 @@ COUNTS = (25, 50, 100)
 
 def run_case(name: str, meshes: Path, mbirjax: Path | None) -> list[dict]:
     _, make, defect_size, limits = CASES[name]
-    rivals = ["pulp", SphereVcls(False), SphereVcls(True), *([CircleVcls(mbirjax)] if mbirjax else [])]
+    rivals = ["pulp", SphereVcls(), *([CircleVcls(mbirjax)] if mbirjax else [])]
     scanner = ctsdk.Scanner(**limits)
     result = ctsdk.evaluate(
         "selector", make(meshes), ["auto", *rivals], k=COUNTS, defect_size=defect_size, scanner=scanner

@@ -19,16 +19,15 @@ POINTS = 12_000
 
 
 class SphereVcls(ctsdk.Selector):
-    """The published loss over all candidates. `in_region` takes it over the regions, where it is scored."""
+    """The published loss over all candidates. Its products are kept, so it serves one part."""
 
-    def __init__(self, in_region: bool) -> None:
-        super().__init__()
-        self.name, self._in_region, self._products = "vcls, region" if in_region else "vcls", in_region, None
+    name = "vcls"
+    _products = None
 
     def _compute(self, task: ctsdk.Task) -> tuple[np.ndarray, np.ndarray]:
         rehearsal, ball = task.rehearsal(1), task.enclosure
         grid, truth = rehearsal.grid, rehearsal.part.attenuation().resampled(rehearsal.grid).data
-        voxels = np.argwhere(rehearsal.mask if self._in_region else ball.distances(grid) <= 0)
+        voxels = np.argwhere(ball.distances(grid) <= 0)
         voxels = voxels[np.random.default_rng(0).permutation(len(voxels))[:POINTS]]
         size = int(2.1 * ball.radius / grid.voxel_size[0])
         views = task.candidates.aimed_at(ball.center, size * grid.voxel_size[0], size)
