@@ -32,9 +32,8 @@ def print_tables(rows: list[dict]) -> None:
     print("| | " + " | ".join(means) + " | worst case | all, against the part |\n|" + "---|" * (len(means) + 3))
     for lines in zip(*means.values(), strict=True):
         ratios = " | ".join(f"{line['to_plain']:.3f}" for line in lines)
-        print(
-            f"| {lines[0]['method']} | {ratios} | {lines[-1]['worst_to_plain']:.2f} | {1000 * lines[-1]['rmse_to_part']:.2f} |"
-        )
+        last = lines[-1]
+        print(f"| {last['method']} | {ratios} | {last['worst_to_plain']:.2f} | {1000 * last['rmse_to_part']:.2f} |")
     print("\n| | " + " | ".join(f"k = {k}" for k in COUNTS) + " |\n|" + "---|" * (len(COUNTS) + 1))
     for name in dict.fromkeys(row["name"] for row in rows):
         cells = []
