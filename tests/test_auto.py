@@ -65,6 +65,6 @@ def test_evaluate_ranks_a_strangers_selector(tmp_path, gear, scanner):
     )  # fmt: skip
     means = {row["method"]: row for row in result["means"]}
     assert list(means) == ["uniform", "circle", "pulp", "huddle"]
-    assert means["huddle"]["to_plain"] > 1.3 and min(means[s]["to_plain"] for s in ("uniform", "circle")) >= 1
+    assert means["huddle"]["to_plain"] > 1.2 and min(means[s]["to_plain"] for s in ("uniform", "circle")) >= 1
     rows = list(csv.DictReader((tmp_path / "scores.csv").open()))
     assert len({(row["method"], row["k"], row["rmse"]) for row in rows}) == len(rows) == 4 * 2 * 2

@@ -17,7 +17,9 @@ def short_order(views: Trajectory) -> np.ndarray:
     for _ in range(int(MOST_PAIRS / len(path) ** 2)):
         if not _untangle(path, stops):
             break
-    return path
+    # A path that closes to a loop is better opened at its gap, which no reversal does.
+    steps = np.linalg.norm(stops[path] - np.roll(stops[path], 1, axis=0), axis=1)
+    return np.roll(path, -steps.argmax()) if steps[0] < 1.01 * steps.min() < steps.max() / 1.5 else path
 
 
 def _untangle(path: np.ndarray, stops: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import ctsdk
 from chest import phantoms
-from ctsdk_cli.chest import app
+from ctsdk_cli.main import app
 
 PA, LATERAL = ctsdk.chest.example_radiographs()
 
