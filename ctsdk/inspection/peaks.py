@@ -1,26 +1,20 @@
 """The points at which a filter's score is highest."""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ctsdk.backend import Backend
 from ctsdk.geometry.grid import Grid
-from ctsdk.geometry.sphere import fibonacci_sphere
+from ctsdk.inspection.clutter import discounted
 from ctsdk.inspection.scores import Filter, Scores
 from ctsdk.inspection.territory import Territory
-from ctsdk.prior.model import Model
+from ctsdk.prior.model import NEIGHBOURS, Model
 
-NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 LOBES = 3.5  # in widths: this near to a higher peak, one may be its side lobe
 MOST, FEWEST = 1000, 20  # peaks inside the material that are followed up, per filter and region
 MOST_AT_SURFACE = 10
-SHELLS = np.vstack([radius * fibonacci_sphere(80) for radius in (LOBES, 5)])
-BEYOND_NOISE = 3.3  # standard deviations; noise alone seldom gets further in the shells
-# At most, deep inside and near a surface, of the response to a pore of the filter's size. Such a pore thus stands out.
-STREAK_ERROR, SURFACE_ERROR = 0.035, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,11 +28,6 @@ class Peak:
 def cover(model: Model, radius: float, pixel: float) -> float:
     """How deep the centre of a ball must lie for it to be told from a change of the surface."""
     return max(0.75 * radius, model.fuzz * model.voxel, 1.5 * pixel)
-
-
-def attenuation_near(model: Model, points: np.ndarray, reach: float) -> np.ndarray:
-    """The model's at the points or, at a surface, in the material next to them."""
-    return model.at(points[:, None] + reach * NEIGHBOURS).max(axis=1, initial=0.01)
 
 
 def find_peaks(scores: Scores, territory: Territory, backend: Backend, least: float, pixel: float) -> list[Peak]:
@@ -57,7 +46,11 @@ def find_peaks(scores: Scores, territory: Territory, backend: Backend, least: fl
         inner = buried & (np.cumsum(buried) <= np.where(high, MOST, FEWEST))
         kept = inner | (~buried & high & (np.cumsum(~buried) <= MOST_AT_SURFACE))
         points, values = climb(scores, model, points[kept])
-        found += map(Peak, points, values.tolist(), [kernel] * len(points), buried[kept].tolist())
+        buried = buried[kept]
+        kept = np.abs(values) >= least
+        kept[np.argsort(np.where(buried & territory.holds(points, pixel), values, 0))[:FEWEST]] = True
+        values = discounted(scores, model, points[kept], values[kept])
+        found += map(Peak, points[kept], values.tolist(), [kernel] * len(values), buried[kept].tolist())
     return found
 
 
@@ -77,23 +70,10 @@ def _dominant(heights: np.ndarray, voxels: np.ndarray, reach: int) -> np.ndarray
 
 def climb(scores: Scores, model: Model, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The highest points between the voxels near `points`, with their scores."""
-    attenuation = np.repeat(attenuation_near(model, points, scores.filter.width), len(NEIGHBOURS))
+    attenuation = np.repeat(model.near(points, scores.filter.width), len(NEIGHBOURS))
     for step in (0.5, 0.2):
         tried = points[:, None] + step * scores.filter.size * NEIGHBOURS
         values = scores.at(tried.reshape(-1, 3), attenuation).reshape(tried.shape[:2])
         best = np.arange(len(points)), np.abs(values).argmax(axis=1)
         points = tried[best]
-    return points, _discounted(scores, model, points, values[best])
-
-
-def _discounted(scores: Scores, model: Model, points: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The model's errors can agree between views, as a defect does. But they also show in a shell around the peak."""
-    kernel, values = scores.filter, values.copy()
-    high = np.abs(values) > BEYOND_NOISE
-    around, weights = scores.totals((points[high, None] + kernel.width * SHELLS).reshape(-1, 3))
-    beyond_noise = (np.abs(around) - BEYOND_NOISE / np.sqrt(weights)).reshape(-1, len(SHELLS)).max(axis=1, initial=0)
-    most = np.where(model.buried(points[high], 6 * kernel.width), STREAK_ERROR, SURFACE_ERROR)
-    most *= kernel.response(kernel.radius) * attenuation_near(model, points[high], kernel.width)
-    ratios = np.minimum(0.4 * beyond_noise, most) / (np.abs(scores.totals(points[high])[0]) + 1e-20)
-    values[high] /= np.hypot(1, values[high] * ratios)
-    return values
+    return points, values[best]

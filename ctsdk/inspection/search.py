@@ -7,8 +7,9 @@ from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.points import ball_at
 from ctsdk.inspection import limits
+from ctsdk.inspection.clutter import discounted
 from ctsdk.inspection.findings import Defect, Deviation
-from ctsdk.inspection.peaks import Peak, attenuation_near, climb, cover, find_peaks
+from ctsdk.inspection.peaks import Peak, climb, cover, find_peaks
 from ctsdk.inspection.residuals import Residuals, pyramid
 from ctsdk.inspection.scores import WIDTHS, Filter, Scores
 from ctsdk.inspection.sizing import fitted_ball
@@ -87,8 +88,9 @@ class Search:
         if self._is_explained(peak.point, kernel.width + self._pixel):
             return
         scores = self._scores_near(peak.point, kernel, self._filters[kernel])
-        points, (score,) = climb(scores, model, peak.point[None])
-        attenuation = float((model.at(points) if peak.buried else attenuation_near(model, points, kernel.radius))[0])
+        points, values = climb(scores, model, peak.point[None])
+        (score,) = discounted(scores, model, points, values)
+        attenuation = float((model.at(points) if peak.buried else model.near(points, kernel.radius))[0])
         response = float(scores.totals(points)[0][0])
         contrast = response / (max(attenuation, 0.01) * float(kernel.response(kernel.radius)))
         if abs(score) < self.threshold or not (peak.buried or abs(contrast) > MARKED):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 from scipy.linalg import eigh
@@ -17,6 +18,7 @@ from ctsdk.physics.materials import Material
 from ctsdk.prior.binning import summed
 from ctsdk.prior.kernels import blur_volume, sample
 
+NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 REFERENCE_ENERGY = 100.0  # keV; it only sets the materials' first ratios, which the fit then corrects
 SYMMETRIC = 5e-4  # of a motion's power that crosses the surface; the voxels of a round part cause up to a third of this
 ROOM = 0.03  # of the longest side, left around the part for walls that are too thick
@@ -132,6 +134,10 @@ class Model:
 
     def at(self, points: np.ndarray) -> np.ndarray:
         return sample(self.solid, self.grid.index(points))
+
+    def near(self, points: np.ndarray, reach: float) -> np.ndarray:
+        """The attenuation at the points or, at a surface, in the material next to them."""
+        return self.at(points[:, None] + reach * NEIGHBOURS).max(axis=1, initial=0.01)
 
     def buried(self, points: np.ndarray, depth: float) -> np.ndarray:
         """Whether each of (n, 3) points has `depth` mm of one material all around it."""
