@@ -153,6 +153,14 @@ class Trajectory:
         steps = np.linalg.norm(self.frames[:, :, :2], axis=1)
         return steps * np.abs(self.project(point)[1])
 
+    def scattered(self, most: int) -> np.ndarray:
+        """The indices of up to `most` views, as far from each other as they can be."""
+        chosen, distances = [0], np.linalg.norm(self.source - self.source[0], axis=1)
+        while len(chosen) < most and distances.max() > 0:
+            chosen.append(int(distances.argmax()))
+            distances = np.minimum(distances, np.linalg.norm(self.source - self.source[chosen[-1]], axis=1))
+        return np.sort(chosen)
+
     def transformed(self, pose: np.ndarray) -> "Trajectory":
         """The views in another frame, given the 4 x 4 matrix to it."""
         moved = self.vectors.reshape(-1, 4, 3) @ pose[:3, :3].T

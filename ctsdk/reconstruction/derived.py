@@ -47,19 +47,9 @@ def some_views(scan: Scan, views: np.ndarray) -> Scan:
     return derived_scan(scan, lambda view: scan.read(int(views[view])), views=scan.views[views])
 
 
-def sample(scan: Scan, most: int) -> np.ndarray:
-    """Up to `most` views, as far from each other as they can be, in whichever order the scan has them."""
-    sources = scan.views.source
-    chosen, distances = [0], np.linalg.norm(sources - sources[0], axis=1)
-    while len(chosen) < most and distances.max() > 0:
-        chosen.append(int(distances.argmax()))
-        distances = np.minimum(distances, np.linalg.norm(sources - sources[chosen[-1]], axis=1))
-    return np.sort(chosen)
-
-
 def coarsened(scan: Scan, grid: Grid, most_views: int) -> Scan:
     """No more of `scan` than a coarse `grid` can use: some views, in pixels about as large as its voxels."""
-    few = some_views(scan, sample(scan, most_views))
+    few = some_views(scan, scan.views.scattered(most_views))
     ratios = min(grid.voxel_size) / np.median(few.part_views.pixel_size_at(grid.center), axis=0)
     rows, cols = ratios.clip(1, few.views.detector_shape).astype(int).tolist()
     views = few.views.binned(rows, cols)

@@ -6,7 +6,7 @@ from ctsdk.data.scan import Scan
 from ctsdk.errors import CtsdkError
 from ctsdk.physics.materials import Material
 from ctsdk.physics.spectrum import Beam
-from ctsdk.reconstruction.derived import derived_scan, sample
+from ctsdk.reconstruction.derived import derived_scan
 
 STEP, STEPS = 1 / 128, 2048  # of the table of line integrals, which goes on straight at both ends
 
@@ -26,7 +26,8 @@ def correct_hardening(scan: Scan, material: Material | str | None = None) -> Sca
     lengths = beam.thickness(integrals)
     energy = scan.effective_energy
     if energy is None:
-        seen = np.array([scan.read(view)[0][::3, ::3] for view in sample(scan, 8)], float).clip(0, integrals[-1])
+        seen = np.array([scan.read(view)[0][::3, ::3] for view in scan.views.scattered(8)], float)
+        seen = seen.clip(0, integrals[-1])
         energy = beam.effective_energy(np.interp(seen, integrals, lengths).sum()[None], seen.sum())
     corrected = lengths * matter.attenuation(energy)
     slopes = np.diff(corrected) / STEP

@@ -13,7 +13,7 @@ from ctsdk.errors import CtsdkError, warn
 from ctsdk.geometry.grid import Grid
 from ctsdk.interfaces.projector import Operator, as_tensor
 from ctsdk.interfaces.reconstructor import Reconstructor
-from ctsdk.reconstruction.derived import derived_scan, sample
+from ctsdk.reconstruction.derived import derived_scan
 from ctsdk.reconstruction.grids import Window
 
 REPORTED = ("hardening_corrected_for", "prior")  # of a scan's metadata
@@ -65,7 +65,7 @@ class Job:
         if operator.views.sees(operator.grid.corners).any():
             return
         seen = np.zeros_like(values)
-        for view in sample(self.scan, 200):
+        for view in self.scan.views.scattered(200):
             operator[view].spread(np.ones(operator[view].views.shape, np.float32), out=seen)
         model = np.where(seen > 0, 0, values)
         if model.max() > 0.1 * values.max():

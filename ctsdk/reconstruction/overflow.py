@@ -3,7 +3,6 @@
 import numpy as np
 
 from ctsdk.data.scan import Scan
-from ctsdk.reconstruction.derived import sample
 
 VIEWS, PIECES = 24, 16  # that are looked at, and along each edge
 SOLID = 0.05  # of a view's largest line integrals: more than a poor flat field leaves in air
@@ -18,7 +17,7 @@ def overflowing_rays(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
     pieces = [(slice(side, side + 2), part) for side in _ends(rows) for part in _pieces(cols)]
     pieces += [(part, slice(side, side + 2)) for side in _ends(cols) for part in _pieces(rows)]
     pixels = np.array([[np.mean(range(rows)[down]), np.mean(range(cols)[along]), 1] for down, along in pieces])
-    for view in sample(scan, VIEWS):
+    for view in scan.views.scattered(VIEWS):
         values, weights = scan.read(view)
         limit = SOLID * max(np.quantile(values[::2, ::2], 0.999), 0)
         for piece, pixel in zip(pieces, pixels, strict=True):

@@ -18,7 +18,7 @@ class ArtOptions(IterativeOptions):
         None,
         gt=0,
         lt=2,
-        description="The share of a view's correction that is applied. Default: min(1.25, 10 / sqrt(views)).",
+        description="The share of a view's correction that is applied. Default: min(1.25, 10 / sqrt(views)), tapered.",
     )
     starved: Starved = 100
     nonnegative: Nonnegative = True
@@ -44,14 +44,18 @@ class Art(Iterative):
         relaxation, minimum = self._relaxation(len(views)), 0 if self.options.nonnegative else -np.inf
         order = np.tile(spread_order(views.directions(grid.center)), self.options.iterations)
 
+        # Where rays disagree, as behind a second material, full steps would leave the last views' imprint.
+        progress = (np.arange(len(order)) + 0.5) / len(order)
+        shares = np.ones(len(order)) if self.options.relaxation else np.interp(progress, (0.6, 1), (1.15, 0.3))
+
         def prepared(view: int) -> tuple[ctsdk.Operator, torch.Tensor, torch.Tensor]:
             single, (measured, weights) = operator[view], rays.read(scan, [view], device)
             return single, measured, relaxation * rays.trust(weights, self.options.starved) / rays.ray_lengths(single)
 
         read = rays.kept(prepared, scan)
         with rays.one_torch_thread():
-            for view in ctsdk.track(order.tolist(), "Reconstructing"):
+            for view, share in zip(ctsdk.track(order.tolist(), "Reconstructing"), shares.tolist(), strict=True):
                 single, measured, gain = read(view)
-                update = (measured - single.forward(volume, out=estimate)).mul_(gain)
+                update = (measured - single.forward(volume, out=estimate)).mul_(gain).mul_(share)
                 single.spread(rays.averaged(update, windows[view, None]), out=volume, minimum=minimum)
         return volume

@@ -23,6 +23,7 @@ class Cgls(Iterative):
     """Minimises the sum of trust * (p - A x)² by conjugate gradients."""
 
     name = "cgls"
+    softest = 1.25  # least squares ring the most
     volumes = 3
     options: CglsOptions
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import pad
 
 import ctsdk
 
@@ -65,10 +65,15 @@ def ray_lengths(operator: "ctsdk.Operator") -> torch.Tensor:
     )
     lengths = torch.empty(views.shape, device=device)
     for frame, box, out in zip(frames, boxes, lengths, strict=True):
-        rays = (frame[:, 0] * rows[:, None] + frame[:, 2]) + frame[:, 1] * cols
-        low, high = box / rays
-        inside = torch.maximum(low, high).amin(dim=0) - torch.minimum(low, high).amax(dim=0).clamp(min=0)
-        torch.mul(inside.nan_to_num_(), rays.square_().sum(dim=0).sqrt_(), out=out)
+        # Axis by axis and in place, so that the images stay in the cache.
+        enters, leaves, squares = torch.zeros_like(out), out.fill_(math.inf), torch.zeros_like(out)
+        for (down, across, first), (low, high) in zip(frame, box.transpose(0, 1), strict=True):
+            steps = (down * rows[:, None] + first) + across * cols
+            squares.addcmul_(steps, steps)
+            near, far = torch.div(low, steps), torch.div(high, steps, out=steps)
+            enters.clamp_(min=near.clamp(max=far))
+            leaves.clamp_(max=near.clamp_(min=far))
+        leaves.sub_(enters).nan_to_num_().mul_(squares.sqrt_())
     # A ray that only clips a corner would put all its noise there.
     return lengths.clamp_(min=float(np.median(grid.extent)) / 8)
 
@@ -82,9 +87,19 @@ def voxel_windows(operator: "ctsdk.Operator") -> np.ndarray:
 def averaged(images: torch.Tensor, windows: np.ndarray) -> torch.Tensor:
     """`images`, each averaged in place over its window, or most photons of small pixels would go unused."""
     for view in np.flatnonzero(windows.max(axis=1) > 1):
-        size, padding = windows[view].tolist(), (windows[view] // 2).tolist()
-        images[view] = avg_pool2d(images[view, None], size, 1, padding, count_include_pad=False)[0]
+        images[view] = blurred(images[view], [[1 / size] * size for size in windows[view].tolist()])
     return images
+
+
+def blurred(image: torch.Tensor, kernels: list[list[float]]) -> torch.Tensor:
+    """Convolved along its rows and columns. Adding shifted copies is several times faster than torch's filters."""
+    shape, (rows, cols) = image.shape, (len(kernel) // 2 for kernel in kernels)
+    image = pad(image[None], (cols, cols, rows, rows), "replicate")[0]
+    for axis, kernel in enumerate(kernels):
+        source, image = image, image.narrow(axis, 0, shape[axis]) * kernel[0]
+        for shift, weight in enumerate(kernel[1:], 1):
+            image.add_(source.narrow(axis, shift, shape[axis]), alpha=weight)
+    return image
 
 
 @contextmanager

@@ -5,12 +5,13 @@ leaves a bright line inside every surface, with ripples behind it.
 """
 
 import math
+from statistics import harmonic_mean
 
 import numpy as np
 import torch
-from torch.nn.functional import pad
 
 import ctsdk
+from ctsdk_recon.rays import blurred
 
 MODEL_BLUR = 0.3  # voxels²: the variance by which an edge is blurred on its way through voxels and projector
 STRETCH = 16  # voxels: the length of the pieces of rows and columns in which edges are measured
@@ -21,17 +22,17 @@ def softened(scan: "ctsdk.Scan", grid: "ctsdk.Grid", share: float = 1) -> "ctsdk
     """`scan` with `share` of the blur that it lacks, or itself if that is none."""
     voxel = min(grid.voxel_size) / np.median(scan.part_views.pixel_size_at(grid.center), axis=0)  # in pixels
     # A little too sharp does no harm, and is within the error of the measurement.
-    missing = share * MODEL_BLUR * np.interp(edge_blur(scan, voxel) / MODEL_BLUR, (0, 1 / 3, 0.58), (1, 2 / 3, 0))
+    missing = share * MODEL_BLUR * np.interp(edge_blur(scan, voxel) / MODEL_BLUR, (0, 0.4, 0.65), (0.8, 0.67, 0))
     if not missing:
         return scan
     kernels = [_kernel(missing * min(size, 30) ** 2) for size in voxel]
 
     def read(view: int) -> tuple[np.ndarray, np.ndarray]:
         values, weights = scan.read(view)
-        blurred = _blurred(torch.tensor(values), kernels)
+        soft = blurred(torch.tensor(values), kernels)
         if not weights.all():
-            blurred /= _blurred(torch.tensor(weights > 0).float(), kernels) + 1e-20
-        return blurred.numpy(), weights
+            soft /= blurred(torch.tensor(weights > 0).float(), kernels) + 1e-20
+        return soft.numpy(), weights
 
     return ctsdk.derived_scan(scan, read)
 
@@ -45,8 +46,8 @@ def edge_blur(scan: "ctsdk.Scan", voxel: np.ndarray) -> float:
     views = np.unique(np.linspace(0, len(scan) - 1, VIEWS).astype(int)).tolist()
     images = np.array([np.where(weights > 0, values, np.nan) for values, weights in map(scan.read, views)])
     found = [_blur_along(lines, size) for lines, size in zip((images.swapaxes(1, 2), images), voxel, strict=True)]
-    # Flat faces seen edge-on look sharper than they are, and seldom lie along both rows and columns.
-    return max((blur for blur in found if blur is not None), default=math.inf)
+    # An edge looks far softer along lines that cross it at a slant, and a flat face seen edge-on a little sharper.
+    return harmonic_mean([blur for blur in found if blur is not None] or [1.0])
 
 
 def _blur_along(images: np.ndarray, voxel: float) -> float | None:
@@ -55,12 +56,14 @@ def _blur_along(images: np.ndarray, voxel: float) -> float | None:
         return None
     lines = images[:, :: math.ceil(images.shape[1] / LINES)]
     pieces = np.lib.stride_tricks.sliding_window_view(lines, length, axis=2)[:, :, :: length // 4].reshape(-1, length)
-    pieces = pieces[np.isfinite(pieces).all(axis=1)].astype(float)
-    # Second differences, so that the slope of the shadow does not leak into the high frequencies.
-    power = np.abs(np.fft.rfft(np.diff(pieces, 2) * np.hanning(length)[1:-1], length)) ** 2
+    pieces = pieces[np.isfinite(pieces).all(axis=1)]
     bands = np.array([(3, 4), (7, 8)])  # cycles to a piece; 8 is the most that the voxels or the pixels hold
-    low, high = power[:, bands].sum(axis=2).T
-    clearest = np.argsort(low * np.exp(-pieces.max(axis=1).clip(0, 12)))[-max(len(pieces) // 50, 1) :]
+    waves = np.exp(2j * np.pi * np.outer(np.arange(length - 2), bands) / length) * np.hanning(length)[1:-1, None]
+    # Second differences, so that the slope of the shadow does not leak into the high frequencies.
+    low, high = np.square(np.diff(pieces, 2) @ waves.view(float)).reshape(-1, 2, 4).sum(axis=2).T
+    clearest = np.argsort(low * np.exp(-pieces.max(axis=1).clip(0, 12)))[
+        -max(len(pieces) // 400, min(len(pieces) // 50, 20), 1) :
+    ]
     if not low[clearest].sum() > 0:
         return None
     blurs, frequencies = np.linspace(0, 2 * MODEL_BLUR, 25), 2 * np.pi * bands / length
@@ -77,13 +80,3 @@ def _kernel(variance: float) -> list[float]:
         taps = np.convolve(taps, np.array([0, 1, 0]) + variance / passes * np.array([0.5, -1, 0.5]))
     taps = taps[taps > 1e-3 * taps.max()]
     return (taps / taps.sum()).tolist()
-
-
-def _blurred(image: torch.Tensor, kernels: list[list[float]]) -> torch.Tensor:
-    shape, (rows, cols) = image.shape, (len(kernel) // 2 for kernel in kernels)
-    image = pad(image[None], (cols, cols, rows, rows), "replicate")[0]
-    for axis, kernel in enumerate(kernels):
-        source, image = image, image.narrow(axis, 0, shape[axis]) * kernel[0]
-        for shift, weight in enumerate(kernel[1:], 1):
-            image.add_(source.narrow(axis, shift, shape[axis]), alpha=weight)
-    return image
