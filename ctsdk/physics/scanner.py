@@ -167,7 +167,11 @@ class Scanner(BaseModel):
         """Line integrals as measured: Poisson counts plus electronic noise, or without `random` their means."""
         counts = self.photons * transmission
         if random is not None:
-            counts = random.poisson(counts) + self.electronic_noise * random.standard_normal(counts.shape, np.float32)
+            photon, electronic = random.standard_normal((2, *counts.shape), np.float32)
+            # Many photons are as good as normally distributed, which is far quicker to draw.
+            drawn, few = np.rint(counts + np.sqrt(counts) * photon), counts < 1000
+            drawn[few] = random.poisson(counts[few])
+            counts = drawn + self.electronic_noise * electronic
             counts = np.maximum(counts, 0.5)  # a starved pixel stays finite
         return np.log(self.photons / counts).astype(np.float32)
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ctsdk.errors import CtsdkError
 from ctsdk.physics.materials import MAX_ENERGY, Material
 
+TABLE_STEPS = 4096
+OPAQUE = 70  # the largest line integral
 BANDS = 32  # energy bands of a beam; behind a filter, finer ones change line integrals by less than 1%
 
 
@@ -66,10 +69,29 @@ class Beam:
 
     def transmission(self, paths: np.ndarray) -> np.ndarray:
         """For `paths` in mm, with the materials along the first axis."""
+        # Most rays meet the first material alone, and looking them up is many times faster.
+        longest, offsets, slopes = self._first_material
+        lengths = np.clip(paths[0], 0, longest, dtype=np.float32)
+        steps = np.sqrt(lengths * np.float32((TABLE_STEPS - 1) ** 2 / longest)).astype(np.intp)
+        total = np.asarray(np.exp(offsets[steps] + slopes[steps] * lengths))
+        if (mixed := paths[1:].any(axis=0)).any():
+            total[mixed] = self._summed(paths[:, mixed])
+        return total
+
+    @cached_property
+    def _first_material(self) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log of its transmission as straight pieces, which are shortest at first, where the beam hardens most."""
+        longest = float(OPAQUE / self.attenuation[0].min())
+        lengths = longest * (np.arange(TABLE_STEPS + 1) / (TABLE_STEPS - 1)) ** 2
+        logs = np.log(np.exp(-np.minimum(np.outer(lengths, self.attenuation[0]), OPAQUE)) @ self.shares)
+        slopes = np.diff(logs) / np.diff(lengths)
+        return longest, (logs[:-1] - slopes * lengths[:-1]).astype(np.float32), slopes.astype(np.float32)
+
+    def _summed(self, paths: np.ndarray) -> np.ndarray:
         total = np.zeros(paths.shape[1:], np.float32)
         for share, attenuation in zip(self.shares, self.attenuation.T, strict=True):
             # Clipped, since exp is slow where its result is denormal.
-            total += share * np.exp(np.maximum(np.einsum("m,m...->...", -attenuation, paths), -70))
+            total += share * np.exp(np.maximum(np.einsum("m,m...->...", -attenuation, paths), -OPAQUE))
         return total
 
     def thickness(self, line_integrals: np.ndarray) -> np.ndarray:
