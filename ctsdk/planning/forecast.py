@@ -3,6 +3,7 @@
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def _plain(task: Task, name: str, k: int) -> dict[str, Trajectory]:
 
 def forecast(task: Task, name: str, views: Trajectory, seed: int) -> Forecast:
     rehearsal, plans = task.rehearsal(len(views)), {name: views} | _plain(task, name, len(views))
-    scans = {key: rehearsal.scan(plans[key], seed) for key in track(list(plans), "Predicting the error")}
+    scans = dict(zip(plans, rehearsal.map(partial(rehearsal.scan, seed=seed), plans.values()), strict=True))
     return Forecast(rehearsal, {key: scan[0] for key, scan in scans.items()}, {key: s[1] for key, s in scans.items()})
 
 
@@ -55,6 +56,7 @@ def error_curve(task: Task, selector: Selector, k: int, known: Forecast, seed: i
             # The selector's options or its model may suit only the k that was asked for.
             with suppress(CtsdkError), warnings.catch_warnings(action="ignore", category=CtsdkWarning):
                 plans[selector.name] = task.views(selector.sketch(task, count, seed))
-        for name, views in plans.items():
-            curve[name][count] = known.rehearsal.scan(views, seed)[1]
+        scans = known.rehearsal.map(partial(known.rehearsal.scan, seed=seed), plans.values())
+        for name, (_, error) in zip(plans, scans, strict=True):
+            curve[name][count] = error
     return {name: dict(sorted(errors.items())) for name, errors in curve.items()}

@@ -1,21 +1,26 @@
 """Trying views out: a part's scan, simulated and reconstructed at about the scale of its defect."""
 
+import math
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from scipy.ndimage import gaussian_filter, minimum_filter
 
+from ctsdk.backend import Backend
 from ctsdk.data.part import Part
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
-from ctsdk.geometry.sphere import unit
 from ctsdk.geometry.trajectory import Trajectory
-from ctsdk.physics.imperfections import Imperfections
+from ctsdk.interfaces.projector import as_tensor
 from ctsdk.physics.scene import scanned_grid
 from ctsdk.physics.simulation import Simulation
+from ctsdk.planning.misplacing import misplacement
 from ctsdk.planning.route import short_order
 from ctsdk.progress import show_progress
 from ctsdk.reconstruction.hardening import correct_hardening
@@ -26,16 +31,15 @@ if TYPE_CHECKING:
 
 VOXELS_ACROSS_DEFECT = 2.5
 FEWEST_ACROSS, MOST_ACROSS = 40, 210  # voxels in the part's diameter
-FINER = 1.4  # the simulation's voxels against the reconstruction's, or the two would share their errors
-BLUR = (0.075, 0.85, 0.075)
-REFERENCE_VIEWS = 200
-MISPLACED_MM, MISPLACED_DEGREES = 0.5, 1.0
+# Streaks come from edges that are sharper than the voxels, so the simulation needs finer voxels and pixels.
+FINER, MOST_PIXELS_TO_A_VOXEL = 2, 2.95
+REFERENCE_VIEWS, FLAT_REFERENCE_VIEWS = 300, 1000
+FLAT = 6  # the grid's longest side over its shortest
+KEPT_PIXELS = 2**27
+MOST_WORKERS = 4
 
-
-def misplacement(part: Part, random: np.random.Generator) -> np.ndarray:
-    """A 4 x 4 matrix by which a carefully mounted part may be off."""
-    shift, axis = unit(random.normal(size=(2, 3)))
-    return Imperfections(tuple(MISPLACED_MM * shift), tuple(MISPLACED_DEGREES * axis)).mounting(part)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Rehearsal:
@@ -58,98 +62,151 @@ class Rehearsal:
         self.mask = np.full(self.grid.shape, not task.regions)
         for region in task.regions:
             self.mask |= replace(region, radius=max(region.radius, 1.5 * size)).distances(self.grid) <= 0
-        self._binning = np.clip(size / self._pixel, 1, task.candidates.detector_shape)
-        self._images: dict[bytes, np.ndarray] = {}
-
-    @cached_property
-    def _sample(self) -> Trajectory:
-        candidates = self._task.candidates
-        return candidates[np.random.default_rng(0).permutation(len(candidates))[:REFERENCE_VIEWS]]
+        self._binning = np.clip(size / self._pixel / MOST_PIXELS_TO_A_VOXEL, 1, task.candidates.detector_shape)
+        self.backend = task.backend
+        self._images: dict[bytes, Any] = {}
 
     @cached_property
     def _energy(self) -> float:
-        return self._simulation(self.part, self._sample[:1]).effective_energy()
+        return self._simulation(self.part, self._task.candidates[:1]).effective_energy()
 
     @cached_property
     def reference(self) -> np.ndarray:
-        """What very many views would show of the sound part."""
+        """What very many views would show of the sound part. No choice of views is to blame for how that differs."""
         truth = self.part.attenuation(self._energy).resampled(self.grid).data
-        if len(self.part.materials) == 1 and self.fixture is None:
+        if self.grid.extent.max() > FLAT * self.grid.extent.min():
+            # Few rays graze a flat part's faces, so that even all views blur them. A plan can do somewhat better.
+            size = self.grid.voxel_size[0]
+            many = self._many(FLAT_REFERENCE_VIEWS, size / self._pixel, self.part.coarsened(size / 1.4))
+            return 0.75 * self._reconstruct(*many) + 0.25 * truth
+        fractions = (Volume(fraction, self.part.grid).resampled(self.grid).data for fraction in self.part.fractions)
+        interiors = [minimum_filter(fraction > 0.99, 3).astype(np.float32) for fraction in fractions]
+        # Unless the part is much finer than the grid, what happens to its surfaces is the simulation's own doing.
+        fine = self.grid.voxel_size[0] > 0.95 * FINER * min(self.part.grid.voxel_size)
+        if len(self._task.materials) == 1 and (not fine or interiors[0][self.mask].all()):
             return truth
-        # No correction undoes the hardening by several materials, and no choice of views should be blamed for it.
+        # Voxels distort a surface, and several materials harden the beam in a way that no correction undoes.
+        # The views then disagree, and only small steps average them.
+        options = {"art.relaxation": 0.08, "art.iterations": 2} if len(self._task.materials) > 1 else None
+        reference = self._reconstruct(*self._many(REFERENCE_VIEWS, self._binning, self.part), truth, options)
+        for inside in interiors:  # where all that is not smooth is streaks, which still more views would not have
+            smooth = gaussian_filter((reference - truth) * inside, 2.5) / (gaussian_filter(inside, 2.5) + 1e-6)
+            reference += inside * (truth + smooth - reference)
+        return reference
+
+    def _many(self, count: int, binning: np.ndarray, part: Part) -> tuple[np.ndarray, Trajectory]:
+        candidates = self._task.candidates
+        views = self._detectors(candidates[candidates.scattered(count)], binning)
+        return self._simulation(part, views)[:], views
+
+    def residual(self, views: Trajectory, misplace: int | None = None, noise: bool = False) -> np.ndarray:
+        """`reference` minus the reconstruction of the sound part: the streaks and the blur, and perhaps `noise`.
+
+        With a number `misplace`, the part is 0.5 mm and 1 degree off. The ways of 0 to 3 differ the most.
+        """
+        views = self._placed(views, misplace)
+        images = self._sound(views)
+        return self.reference - self._reconstruct(self._noisy(images, 0) if noise else images, views)
+
+    def misplaced(self, views: Trajectory, misplace: int) -> Trajectory:
+        """The views as a part sees them that is off in the way `misplace`."""
+        return views.transformed(misplacement(self.part, misplace))
+
+    def measured(self, views: Trajectory) -> Scan:
+        """The sound part's scan as `art` gets it: without noise, and corrected for beam hardening."""
+        return self._corrected(self._simulation(self.part, views)[:], views)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`function` of each item, side by side: one rehearsal is too small to keep several cores busy."""
         import torch
 
-        views = self._detectors(self._sample)
-        return self._reconstruct(
-            self._sound(views), views, torch.tensor(truth), {"art.relaxation": 0.12, "art.iterations": 2}
-        )
-
-    def residual(self, views: Trajectory, misplace: int | None = None) -> np.ndarray:
-        """`reference` minus the reconstruction, without a pore or noise: the streaks and the blur.
-
-        With `misplace`, a seed, the part is 0.5 mm and 1 degree off.
-        """
-        views = views[short_order(views)]
-        if misplace is not None:
-            views = views.transformed(misplacement(self.part, np.random.default_rng(misplace)))
-        views = self._detectors(views)
-        return self.reference - self._reconstruct(self._sound(views), views)
+        self.reference  # noqa: B018 (computed first, so that it has all cores)
+        plugin, threads = self.backend.plugin, torch.get_num_threads()
+        options = dict(plugin.options)
+        # Another projector may not bear threads.
+        cores = min(threads, options["threads"] or threads) if plugin.name == "cpu" else 1
+        if cores == 1:
+            return list(map(function, items))
+        workers = min(cores, MOST_WORKERS)
+        self.backend = Backend(type(plugin)(**options | {"threads": cores // workers}), "cpu")
+        torch.set_num_threads(1)
+        try:
+            with ThreadPoolExecutor(workers) as pool:
+                return list(pool.map(function, items))
+        finally:
+            torch.set_num_threads(threads)
+            self.backend = self._task.backend
 
     @cached_property
     def pores(self) -> tuple[Ball, ...]:
         """One of the defect's size for each region, in the material nearest to its centre."""
         filled = self.part.fractions.sum(axis=0)
-        solid = self.part.grid.point(np.argwhere(filled > 0.9 * filled.max()))
-        sites = (solid[np.square(solid - ball.center).sum(axis=1).argmin()].tolist() for ball in self._task.targets)
+        solid, grid, sites = filled > 0.9 * filled.max(), self.part.grid, []
+        for ball in self._task.targets:
+            window = grid.window(ball.bounds)
+            window = window if solid[window].any() else (slice(None),) * 3
+            points = grid[window].point(np.argwhere(solid[window]))
+            sites.append(points[np.square(points - ball.center).sum(axis=1).argmin()].tolist())
         return tuple(Ball(x, y, z, self._task.defect_size / 2) for x, y, z in sites)
 
     def scan(self, views: Trajectory, seed: int = 0) -> tuple[Volume, float]:
         """The reconstruction with `pores` and noise, and its RMSE within `mask`."""
-        views = self._detectors(views[short_order(views)])
-        rig, pixels = self._task.rig, float(self._binning.prod())
-        dose = {"photons": rig.photons * pixels, "electronic_noise": rig.electronic_noise * pixels**0.5}
-        transmission = np.exp(-self._projections(replace(self.part, defects=self.pores), views))
-        values = self._reconstruct(rig.model_copy(update=dose).detect(transmission, np.random.default_rng(seed)), views)
+        views = self._placed(views, None)
+        images = self._simulation(replace(self.part, defects=self.pores), views)[:]
+        values = self._reconstruct(self._noisy(images, seed), views)
         truth = self.reference.copy()
         for pore in self.pores:
             window, covered = pore.coverage(self.grid)
             truth[window] *= 1 - covered
         return Volume(values, self.grid), float(np.sqrt(np.mean(np.square((values - truth)[self.mask]), dtype=float)))
 
-    def _detectors(self, views: Trajectory) -> Trajectory:
-        """With pixels of a voxel's size, and cut down to the part's shadow."""
+    def _placed(self, views: Trajectory, misplace: int | None) -> Trajectory:
+        """In scanning order, on which `art` depends."""
+        views = views[short_order(views)]
+        return self._detectors(views if misplace is None else self.misplaced(views, misplace), self._binning)
+
+    def _detectors(self, views: Trajectory, binning: np.ndarray) -> Trajectory:
+        """With larger pixels, and cut down to the part's shadow."""
         ball, real = self._task.enclosure, np.array(views.detector_shape)
-        shape = np.ceil(np.minimum(real, 2.1 * ball.radius / self._pixel + 4 * self._binning) / self._binning)
-        room = ((real - shape * self._binning) / 2).clip(0)
+        binning = binning.clip(1, real)
+        shape = np.ceil(np.minimum(real, 2.1 * ball.radius / self._pixel + 4 * binning) / binning)
+        room = ((real - shape * binning) / 2).clip(0)
         shift = (views.project(ball.center)[0][:, 0] - (real - 1) / 2).clip(-room, room)
         middle = views.detector + shift[:, :1] * views.v + shift[:, 1:] * views.u
-        vectors = np.hstack([views.source, middle, views.u * self._binning[1], views.v * self._binning[0]])
+        vectors = np.hstack([views.source, middle, views.u * binning[1], views.v * binning[0]])
         return Trajectory(vectors, (int(shape[0]), int(shape[1])))
 
     def _simulation(self, part: Part, views: Trajectory) -> Simulation:
-        return Simulation(part, views, self._task.rig, self._task.backend, None, self.fixture)
+        return Simulation(part, views, self._task.rig, self.backend, None, self.fixture)
 
-    def _projections(self, part: Part, views: Trajectory) -> np.ndarray:
-        """Without noise. One ray to so large a pixel would alias, and plans would differ by luck at sharp edges."""
-        from scipy.ndimage import convolve1d
-
-        return convolve1d(convolve1d(self._simulation(part, views)[:], BLUR, axis=1), BLUR, axis=2)
+    def _noisy(self, images: np.ndarray, seed: int) -> np.ndarray:
+        rig, pixels = self._task.rig, float(self._binning.prod())
+        dose = {"photons": rig.photons * pixels, "electronic_noise": rig.electronic_noise * pixels**0.5}
+        return rig.model_copy(update=dose).detect(np.exp(-images), np.random.default_rng(seed))
 
     def _sound(self, views: Trajectory) -> np.ndarray:
-        """Projections without noise. A search meets most views again, so they are kept."""
+        """Projections without noise. A search meets most views again, so the latest are kept."""
         keys = [vector.tobytes() for vector in views.vectors]
-        if new := [index for index, key in enumerate(keys) if key not in self._images]:
-            self._images.update(
-                zip([keys[index] for index in new], self._projections(self.part, views[new]), strict=True)
-            )
-        return np.array([self._images[key] for key in keys])
+        images = {key: self._images.pop(key, None) for key in keys}
+        if new := [index for index, key in enumerate(keys) if images[key] is None]:
+            made = self._simulation(self.part, views[new])[:]
+            images |= {keys[index]: image.copy() for index, image in zip(new, made, strict=True)}
+        self._images |= images
+        for key in list(self._images)[: -max(KEPT_PIXELS // math.prod(views.detector_shape), 1)]:
+            self._images.pop(key, None)
+        return np.array([images[key] for key in keys])
 
-    def _reconstruct(
-        self, images: np.ndarray, views: Trajectory, start: Any = None, options: Settings = None
-    ) -> np.ndarray:
+    def _corrected(self, images: np.ndarray, views: Trajectory) -> Scan:
         rig = self._task.rig
         images = np.minimum(images, np.float32(np.log(rig.photons + 1)))  # a real pixel counts no fraction of a photon
-        scan = Scan(images, views, rig, effective_energy=self._energy, materials=self._task.materials)
-        art, operator = create_plugin("reconstructor", "art", options), self._task.backend(self.grid, views)
+        return correct_hardening(
+            Scan(images, views, rig, effective_energy=self._energy, materials=self._task.materials)
+        )
+
+    def _reconstruct(
+        self, images: np.ndarray, views: Trajectory, start: np.ndarray | None = None, options: Settings = None
+    ) -> np.ndarray:
+        art, operator = create_plugin("reconstructor", "art", options), self.backend(self.grid, views)
         with show_progress(False):
-            return art.reconstruct(correct_hardening(scan), operator, start).cpu().numpy()
+            scan = art.prepared(self._corrected(images, views), self.grid)
+            return art.reconstruct(scan, operator, None if start is None else as_tensor(start)).cpu().numpy()

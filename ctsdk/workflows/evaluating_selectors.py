@@ -12,7 +12,7 @@ from ctsdk.data.part import Part
 from ctsdk.errors import CtsdkError
 from ctsdk.formats.tables import write_table
 from ctsdk.interfaces.selector import Selector
-from ctsdk.planning.rehearsal import misplacement
+from ctsdk.planning.misplacing import misplacement
 from ctsdk.planning.task import Task
 from ctsdk.progress import show_progress, track
 from ctsdk.registry import Settings, check_settings, create_plugin
@@ -79,7 +79,7 @@ def evaluate_selectors(
         ]
         scoring = Scoring(task, inside or task.rehearsal(1).pores)
         for count in listed(k):
-            error = misplacement(task.part, np.random.default_rng([seed, count, 2])) if misplace else np.eye(4)
+            error = misplacement(task.part, [seed, count, 2]) if misplace else np.eye(4)
             scores = _scores(task, scoring, selectors, count, range(seed, seed + seeds), error)
             rows += [case | {"k": count} | row for row in scores]
     if output:

@@ -5,6 +5,7 @@ recovers a frequency, and takes on a view's noise there, as soon as one slab hol
 a rehearsal may not resolve, and computing them spares the search from chasing one draw of the noise.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,7 @@ MOST_REGIONS = 6
 BAND = 0.6  # cycles per voxel
 STARVED = 100  # photons at which `art` trusts a ray by half
 # Fitted to `art`, whose later passes undo some of the blur of its interpolation.
-PORE_GAIN, NOISE_GAIN = 0.75, 3.6
+PORE_GAIN, NOISE_GAIN = 0.55, 3.6
 
 
 @dataclass(frozen=True)
@@ -89,12 +90,24 @@ class Coverage:
             parts.append((held, _slab(offsets, width, applied * width / length), noisy, signal))
         return Slabs(*(np.hstack(arrays) for arrays in zip(*parts, strict=True)))
 
+    def calibrate(self, slabs: Slabs, noise: float) -> None:
+        """`noise` is what these views were seen to add. It depends on `art`'s steps, softening and floor at 0."""
+        self._noise *= np.float32(noise / (self.errors(slabs)[1] + 1e-30))
+
     def errors(self, slabs: Slabs) -> tuple[float, float]:
         """Of the pore and of the noise."""
         (exact, smoothed), mean_noise = slabs.missed, slabs.noisy.sum(axis=0) / (slabs.held.sum(axis=0) + 1e-20)
         return float((exact * smoothed) @ self._pore), float(((1 - exact) * mean_noise) @ self._noise)
 
-    def changes(self, missed: np.ndarray, slabs: Slabs) -> np.ndarray:
-        """About how much each of `slabs` would add to the two errors of a plan that has `missed` so much."""
-        lost = missed[0] * missed[1] * self._pore
-        return slabs.noisy @ ((0.3 + 0.7 * missed[0]) * self._noise) - slabs.held @ lost - slabs.near @ lost
+    def changes(self, slabs: Slabs, plan: np.ndarray, places: Sequence[int]) -> np.ndarray:
+        """(place, view): about what each of `slabs` would add to the two errors of `plan` without that place's view."""
+        own = slabs[plan]
+        held, noisy, exact, smoothed = (
+            values.sum(axis=0) - values[places]
+            for values in (own.held, own.noisy, *(np.log1p(-share.clip(max=0.999)) for share in (own.held, own.near)))
+        )
+        missed, lost = np.exp(exact), np.exp(exact + smoothed) * self._pore
+        # A new view holds about half of the frequencies in its slab, and takes this share of their noise.
+        share = (1 - missed / 2) / (held + 0.5)
+        displaced = noisy / (held + 1e-3) * (share - missed) * self._noise
+        return (share * self._noise) @ slabs.noisy.T - (lost + displaced) @ slabs.held.T - lost @ slabs.near.T
