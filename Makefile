@@ -24,7 +24,7 @@ lint: .venv/installed-test
 benchmark: .venv/installed-benchmark
 	$(BIN)/python benchmarks/projector.py
 	$(BIN)/python benchmarks/reconstruction.py
-	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/commands.py $(CTSDK_TEST_DATA)
 
 benchmark-gpu: .venv/installed-astra
 	$(BIN)/python benchmarks/gpu.py

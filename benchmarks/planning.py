@@ -1,4 +1,4 @@
-"""`auto` against the plain scans, `pulp` and VCLS. About 40 minutes on one core; it resumes from FOLDER.
+"""`auto` against the plain scans, `pulp` and VCLS. About an hour on one core; it resumes from FOLDER.
 
 python benchmarks/planning.py MESHES FOLDER [--mbirjax PYTHON]
 """

@@ -62,6 +62,7 @@ from .registry import plugins as plugins
 from .scaffold.package import new_plugin as new_plugin
 from .storage.examples import kept_example as kept_example
 from .storage.outputs import default_output as default_output
+from .threads import torch_threads as torch_threads
 from .workflows.comparison import compare as compare
 from .workflows.demonstration import demo as demo
 from .workflows.evaluating import evaluate as evaluate

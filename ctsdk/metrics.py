@@ -1,8 +1,11 @@
 """How close a volume is to a reference."""
 
 import math
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,7 +15,7 @@ from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
 
 SSIM_WINDOW = 7
-SLAB_VOXELS = 2**22
+BLOCK = 50  # voxels along an edge
 
 
 @dataclass(frozen=True)
@@ -39,20 +42,20 @@ def measure(values: np.ndarray, reference: np.ndarray, grid: Grid, regions: Sequ
             raise CtsdkError(f"--roi {region} holds no voxel. The volume spans {grid.bounds.round(2).tolist()} mm.")
         mask[window] |= inside
     data_range = float(reference.max()) - float(reference.min()) or abs(float(reference.max())) or 1.0
-    squares = similarity = 0.0
-    step = max(2 * SSIM_WINDOW, SLAB_VOXELS // mask[0].size)
-    # In slabs with their surroundings, which SSIM looks at, as its temporary arrays are many.
-    for start in range(0, len(mask), step):
-        slab = np.zeros_like(mask[max(start - SSIM_WINDOW, 0) : start + step + SSIM_WINDOW])
-        offset = max(start - SSIM_WINDOW, 0)
-        slab[start - offset : start - offset + step] = mask[start : start + step]
-        if not slab.any():
-            continue
-        used = [np.flatnonzero(slab.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-        box = tuple(slice(max(axis[0] - SSIM_WINDOW, 0), axis[-1] + SSIM_WINDOW + 1) for axis in used)
-        a, b = (volume[offset : offset + len(slab)][box].astype(float) for volume in (values, reference))
-        squares += float(np.square(a - b)[slab[box]].sum())
-        similarity += float(_ssim_map(a, b, data_range)[slab[box]].sum())
+
+    def sums(corner: tuple[int, ...]) -> tuple[float, float]:
+        """Of one block, with the surroundings that SSIM looks at. Its temporary arrays are many."""
+        block, halo = tuple(slice(start, start + BLOCK) for start in corner), SSIM_WINDOW // 2
+        if not (inside := mask[block]).any():
+            return 0, 0
+        box = tuple(slice(max(start - halo, 0), start + BLOCK + halo) for start in corner)
+        own = tuple(slice(min(start, halo), min(start, halo) + BLOCK) for start in corner)
+        a, b = values[box].astype(float), reference[box].astype(float)
+        return np.square(a - b)[own][inside].sum(), _ssim_map(a, b, data_range)[own][inside].sum()
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        corners = product(*(range(0, size, BLOCK) for size in mask.shape))
+        squares, similarity = np.sum(list(pool.map(sums, corners)), axis=0).tolist()
     count = int(mask.sum())
     rmse = math.sqrt(squares / count)
     psnr = 20 * math.log10(data_range / rmse) if rmse else math.inf

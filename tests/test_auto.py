@@ -37,12 +37,12 @@ def test_auto_beats_the_plain_scans_as_it_predicts(gem, scanner, regions):
     assert list(predicted.values()) == pytest.approx(errors, rel=0.3)
 
 
-def test_auto_repeats_itself_and_never_sees_the_defects(gear, scanner):
-    first, second = (
-        ctsdk.select(part, 8, scanner=scanner, predict=False, options={"auto.effort": 0.2}, **QUICK)
-        for part in (gear, replace(gear, defects=(ctsdk.Ball(-26, 6, 4, 9),)))
-    )
-    assert np.array_equal(first.views.vectors, second.views.vectors)
+def test_auto_repeats_itself_on_any_number_of_threads_and_never_sees_the_defects(gear, scanner):
+    plans = []
+    for threads, part in (1, gear), (3, replace(gear, defects=(ctsdk.Ball(-26, 6, 4, 9),))):
+        with ctsdk.torch_threads(threads):
+            plans.append(ctsdk.select(part, 8, scanner=scanner, predict=False, options={"auto.effort": 0.2}, **QUICK))
+    assert np.array_equal(plans[0].views.vectors, plans[1].views.vectors)
 
 
 @pytest.mark.parametrize(("k", "candidates"), [(1, 1), (1, 30), (2, 30), (9, 10), (10, 10)])

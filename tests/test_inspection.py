@@ -4,6 +4,7 @@ import csv
 import json
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from typer.testing import CliRunner
 
 import ctsdk
 from ctsdk.backend import choose_backend
+from ctsdk.inspection.clutter import discounted
 from ctsdk.inspection.limits import threshold
 from ctsdk.inspection.residuals import Residuals
 from ctsdk.inspection.scores import Filter, Scores
@@ -98,6 +100,18 @@ def test_wrong_walls_a_fixture_and_jitter_are_no_defects():
     assert (result.verdict, result.defects) == ("pass", ())
     assert max(result.surface, key=lambda patch: patch.diameter).deviation == pytest.approx(0.5, abs=0.15)
     assert ctsdk.inspect(scan, model(), roi=(*PORE, 4), tolerance=0.3).verdict == "fail"
+
+
+@pytest.mark.parametrize(("sheet", "low", "high"), [(0, 6.8, 7), (3, 2, 5)])
+def test_a_peak_on_a_sheet_counts_only_for_what_stands_out(sheet, low, high):
+    def totals(points):
+        bump, plane = np.square(points).sum(axis=1), np.square(points @ [0.6, 0, 0.8])
+        return -(7 - sheet) * np.exp(-bump / 0.25) - sheet * np.exp(-plane / 0.25), np.ones(len(points))
+
+    kernel = SimpleNamespace(width=0.25, radius=0.4, response=lambda radius: 1.0)
+    prior = SimpleNamespace(buried=lambda *_: np.ones(1, bool), near=lambda *_: np.full(1, 0.05))
+    (score,) = discounted(SimpleNamespace(filter=kernel, totals=totals), prior, np.zeros((1, 3)), np.array([-7.0]))
+    assert low <= -score <= high
 
 
 def test_an_unknown_mounting_is_found():

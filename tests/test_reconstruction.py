@@ -74,6 +74,30 @@ def test_only_projections_sharper_than_the_voxels_are_softened(free_scan):
     np.testing.assert_array_equal(ctsdk.reconstruct(own).data, ctsdk.reconstruct(own, options=sharp).data)
 
 
+@pytest.mark.parametrize("selector", ["uniform", "circle"])
+def test_an_extruded_part_does_not_ring_on_coarse_voxels(selector):
+    """From most directions its edges all run one way across the detector."""
+    part, rig = ctsdk.phantom("heart-gear", voxel_size=1.2).sound(), ctsdk.Scanner(detector_shape=(126, 126))
+    plan = ctsdk.select(part, 150, selector=selector, scanner=rig, candidates=150, defect_size=6, predict=False)
+    scan = ctsdk.simulate(part, plan, noise=False)
+    volumes = (ctsdk.reconstruct(scan, voxel_size=2.4, options={"art.soften": soften}) for soften in (True, False))
+    level = part.attenuation(scan.effective_energy).data.max()
+    softened, sharp = (np.quantile(volume.data, 0.99) / level - 1 for volume in volumes)
+    assert softened < 0.5 * sharp
+
+
+def test_art_depends_little_on_the_order_of_views_that_disagree():
+    grid, views = ctsdk.Grid((1, 30, 34), 2), circle(np.arange(45) * 8, 300, 2, (1, 60))
+    hardened = np.log1p(ctsdk.projector(grid, views).forward(0.1 * SHAPE.volume(grid)))
+    scan = ctsdk.Scan(hardened, views, grid=grid)
+
+    def spread(options):
+        turns = (scan[np.roll(np.arange(45), shift)] for shift in (0, 7, 13, 31))
+        return np.std([ctsdk.reconstruct(turn, options=options).data for turn in turns], axis=0).mean()
+
+    assert spread(None) < 0.7 * spread({"art.relaxation": 1.25})
+
+
 def test_a_scan_without_a_part_is_reconstructed_over_what_it_sees(small_scan):
     volume = ctsdk.reconstruct(replace(small_scan, grid=None))
     assert volume.grid.center == (0, 0, 0) and volume.grid.extent.max() > 60
@@ -325,7 +349,7 @@ def test_a_real_cad_part_shows_its_pore(real_data, cli, tmp_path):
 
 
 def test_metrics_agree_with_scikit_image(monkeypatch):
-    monkeypatch.setattr(metrics, "SLAB_VOXELS", 1)
+    monkeypatch.setattr(metrics, "BLOCK", 11)
     truth = SHAPE.volume(GRID)
     noisy = truth + np.random.default_rng(0).normal(0, 0.1, GRID.shape).astype("f4")
     full = structural_similarity(noisy.astype(float), truth.astype(float), data_range=np.ptp(truth), full=True)[1]

@@ -20,14 +20,19 @@ SCAN_EXTENT_MM = (20, 2500)
 
 def resample(volume: Volume) -> np.ndarray:
     """A scan in HU on 2.5 mm voxels."""
-    ratios = VOXEL_SIZE / np.array(volume.grid.voxel_size)
+    z, y, x = map(_coarsening, volume.grid.shape, VOXEL_SIZE / np.array(volume.grid.voxel_size))
     # Scanners pad beyond their field of view with values such as -3024, which must not bleed inward.
-    hu = np.fmax(volume.data, AIR, dtype=np.float32)
-    for axis, ratio in enumerate(ratios):
-        if ratio > 1.2:  # widen each voxel to the variance of a 2.5 mm box
-            ndimage.gaussian_filter1d(hu, np.sqrt((ratio**2 - 1) / 12), axis, output=hu)
-    shape = np.floor((np.array(hu.shape) - 1) / ratios + 1e-3).astype(int) + 1
-    return ndimage.affine_transform(hu, np.diag(ratios), 0, tuple(shape), order=1, mode="nearest")
+    slices = np.array([y @ np.fmax(image, AIR, dtype=np.float32) @ x.T for image in volume.data])
+    return np.tensordot(z, slices, 1)
+
+
+def _coarsening(count: int, ratio: float) -> np.ndarray:
+    """(new, old): the weights that take a row of `count` voxels to voxels `ratio` times as long."""
+    places = (ratio * np.arange(int((count - 1) / ratio + 1e-3) + 1)).clip(max=count - 1)
+    weights = (1 - np.abs(places[:, None] - np.arange(count))).clip(0)
+    if ratio > 1.2:  # widen each voxel to the variance of a 2.5 mm box
+        weights = ndimage.gaussian_filter1d(weights, np.sqrt((ratio**2 - 1) / 12))
+    return weights.astype(np.float32)
 
 
 def crop(hu: np.ndarray, centre: np.ndarray, size: int) -> np.ndarray:

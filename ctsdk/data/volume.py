@@ -46,7 +46,7 @@ class Volume:
             boxes = " and ".join(str(box.bounds.round(2).tolist()) for box in (grid, self.grid))
             raise CtsdkError(f"The volumes do not overlap: they span {boxes} mm.")
         air = -1024 if self.unit == "HU" else 0
-        data = self.data.astype(np.float32) - air
+        data = np.subtract(self.data, air, dtype=np.float32) if air else np.asarray(self.data, np.float32)
         for axis, (size, count) in enumerate(zip(grid.voxel_size, grid.shape, strict=True)):
             # The mean over a window of one voxel of the coarser grid, which on the finer is linear interpolation.
             width = max(size / self.grid.voxel_size[axis], 1)

@@ -107,6 +107,13 @@ class Grid:
         low, high = np.clip(np.floor(self.index(bounds) + 0.5) + np.array([[0], [1]]), 0, self.shape)
         return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
 
+    def grown(self, bounds: np.ndarray) -> tuple["Grid", tuple[slice, ...]]:
+        """With as many more voxels as it takes to cover `bounds`, and the window of this grid in that."""
+        gaps = (self.bounds - bounds) * [[1], [-1]]
+        before, after = np.ceil(gaps / self.spacing - 1e-3).clip(0)[:, ::-1]
+        window = tuple(slice(int(start), int(start) + count) for start, count in zip(before, self.shape, strict=True))
+        return Grid.from_origin(before + self.shape + after, self.voxel_size, self.point(-before)), window
+
     def __getitem__(self, window: tuple[slice, ...]) -> "Grid":
         """The grid of `volume[window]`."""
         kept = [range(count)[part] for count, part in zip(self.shape, window, strict=True)]

@@ -49,6 +49,4 @@ def scanned_grid(part: Part, fixture: Fixture | None) -> Grid:
         return part.grid
     points = fixture.part.outline @ fixture.pose[:3, :3].T + fixture.pose[:3, 3]
     near = points.clip(*part.enclosure.bounds)
-    gaps = np.array([part.grid.bounds[0] - near.min(axis=0), near.max(axis=0) - part.grid.bounds[1]])
-    before, after = np.ceil(gaps / part.grid.spacing + 1).clip(0)[:, ::-1]
-    return Grid.from_origin(before + part.grid.shape + after, part.grid.voxel_size, part.grid.point(-before))
+    return part.grid.grown(np.array([near.min(axis=0) - part.grid.spacing, near.max(axis=0) + part.grid.spacing]))[0]

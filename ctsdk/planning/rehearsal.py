@@ -25,6 +25,7 @@ from ctsdk.planning.route import short_order
 from ctsdk.progress import show_progress
 from ctsdk.reconstruction.hardening import correct_hardening
 from ctsdk.registry import Settings, create_plugin
+from ctsdk.threads import torch_threads
 
 if TYPE_CHECKING:
     from ctsdk.planning.task import Task
@@ -71,9 +72,19 @@ class Rehearsal:
         return self._simulation(self.part, self._task.candidates[:1]).effective_energy()
 
     @cached_property
+    def _truth(self) -> np.ndarray:
+        return self.part.attenuation(self._energy).resampled(self.grid).data
+
+    @property
+    def doubt(self) -> float:
+        """By how much the level of `reference` may be off within `mask`. Hardening depends on which views are many."""
+        hardened = len(self._task.materials) > 1
+        return 0.25 * abs(float((self.reference - self._truth)[self.mask].mean())) if hardened else 0.0
+
+    @cached_property
     def reference(self) -> np.ndarray:
         """What very many views would show of the sound part. No choice of views is to blame for how that differs."""
-        truth = self.part.attenuation(self._energy).resampled(self.grid).data
+        truth = self._truth
         if self.grid.extent.max() > FLAT * self.grid.extent.min():
             # Few rays graze a flat part's faces, so that even all views blur them. A plan can do somewhat better.
             size = self.grid.voxel_size[0]
@@ -129,12 +140,10 @@ class Rehearsal:
             return list(map(function, items))
         workers = min(cores, MOST_WORKERS)
         self.backend = Backend(type(plugin)(**options | {"threads": cores // workers}), "cpu")
-        torch.set_num_threads(1)
         try:
-            with ThreadPoolExecutor(workers) as pool:
+            with torch_threads(1), ThreadPoolExecutor(workers) as pool:
                 return list(pool.map(function, items))
         finally:
-            torch.set_num_threads(threads)
             self.backend = self._task.backend
 
     @cached_property

@@ -51,12 +51,4 @@ def affordable(larger: Grid, grid: Grid) -> bool:
 def with_margin(grid: Grid, limits: np.ndarray) -> np.ndarray:
     """The bounds of `grid` with the widest margin that is affordable, within `limits`."""
     boxes = [(grid.bounds + np.outer([-margin, margin], grid.spacing)).clip(*limits) for margin in MARGINS]
-    return next(box for box in boxes if affordable(grown(grid, box)[0], grid))
-
-
-def grown(grid: Grid, bounds: np.ndarray) -> tuple[Grid, Window]:
-    """`grid` with as many more voxels as it takes to cover `bounds`, and its window in that."""
-    gaps = (grid.bounds - bounds) * [[1], [-1]]
-    before, after = np.ceil(gaps / grid.spacing - 1e-3).clip(0)[:, ::-1]
-    larger = Grid.from_origin(before + grid.shape + after, grid.voxel_size, grid.point(-before))
-    return larger, tuple(slice(int(start), int(start) + count) for start, count in zip(before, grid.shape, strict=True))
+    return next(box for box in boxes if affordable(grid.grown(box)[0], grid))

@@ -7,7 +7,7 @@ from ctsdk.data.scan import Scan
 from ctsdk.geometry.grid import Grid
 from ctsdk.prior.fit import fit_prior, load_prior
 from ctsdk.prior.model import Model
-from ctsdk.reconstruction.grids import affordable, grown, scanned_box, with_margin
+from ctsdk.reconstruction.grids import affordable, scanned_box, with_margin
 from ctsdk.reconstruction.job import Job
 
 __all__ = ["load_prior", "modelled_box", "with_model"]
@@ -25,8 +25,8 @@ def modelled_box(scan: Scan, model: Model) -> Grid:
 
 def with_model(scan: Scan, model: Model, grid: Grid, whole: Grid, backend: Backend) -> Job:
     """The job that gives `grid`. The model accounts for what lies outside `whole`."""
-    working, window = grown(grid, whole.bounds)
+    working, window = grid.grown(whole.bounds)
     if not affordable(working, grid):
-        working, window = grown(grid, with_margin(grid, whole.bounds))  # which takes up the differences beyond it
+        working, window = grid.grown(with_margin(grid, whole.bounds))  # which takes up the differences beyond it
     fit = fit_prior(scan, model, working, backend)
     return Job(replace(fit.scan, metadata=scan.metadata | fit.metadata), working, window, model=fit.start)

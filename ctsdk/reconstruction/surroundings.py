@@ -12,7 +12,7 @@ from ctsdk.data.volume import Volume
 from ctsdk.geometry.grid import Grid
 from ctsdk.interfaces.reconstructor import Reconstructor
 from ctsdk.reconstruction.derived import coarsened, derived_scan
-from ctsdk.reconstruction.grids import affordable, grown, with_margin
+from ctsdk.reconstruction.grids import affordable, with_margin
 from ctsdk.reconstruction.job import Job
 from ctsdk.reconstruction.outline import outline
 from ctsdk.reconstruction.overflow import overflowing_rays
@@ -25,7 +25,7 @@ def with_surroundings(scan: Scan, grid: Grid, whole: Grid, plugin: Reconstructor
     bounds, guess = whole.bounds, None
     if len(overflowing_rays(scan)[0]):
         bounds, guess = outline(scan, whole, backend)
-    working, window = grown(grid, bounds)
+    working, window = grid.grown(bounds)
     if affordable(working, grid):
         return Job(scan, working, window, guess)
 
@@ -45,5 +45,5 @@ def with_surroundings(scan: Scan, grid: Grid, whole: Grid, plugin: Reconstructor
         values, weights = scan.read(view)
         return values - operator[view].forward(outer)[0], weights
 
-    working, window = grown(grid, (inner.grid.bounds - inwards).clip(*bounds))
+    working, window = grid.grown((inner.grid.bounds - inwards).clip(*bounds))
     return Job(derived_scan(scan, read), working, window, guess and inner)

@@ -39,6 +39,7 @@ class Judge:
         self, task: "ctsdk.Task", k: int, pool: Pool, starts: dict[str, np.ndarray], random: np.random.Generator
     ) -> None:
         self.rehearsal, self.poses = task.rehearsal(k), range(2)
+        self.excused = np.zeros(self.rehearsal.grid.shape, np.float32)  # of each residual
         self.probe, self.coverage = Probe(task, self.rehearsal, random), Coverage(task, self.rehearsal, random)
         count = max(int(WINDOW_PIXELS / self.probe.pixels**2), k)
         self.usable = np.unique(np.concatenate([random.permutation(pool.searched)[:count], *starts.values()]))
@@ -63,10 +64,12 @@ class Judge:
         seconds = zip([calm, *close], [second, *self._each([starts[name] for name in close], 1)], strict=True)
         trials = {name: self._judged(starts[name], [residuals[name], each]) for name, each in seconds}
         name = min(trials, key=lambda name: trials[name].cost)
-        if trials[name].lacking.reshape(2, -1).var(axis=0).mean() < SENSITIVE * trials[name].error:
-            return name, trials[name]
-        self.poses = range(4)
-        return name, self.trial(starts[name])
+        sensitive = trials[name].lacking.reshape(2, -1).var(axis=0).mean() >= SENSITIVE * trials[name].error
+        # A level that is within the reference's own doubt is no reason to leave the plain scan.
+        doubt, solid = self.rehearsal.doubt, self.rehearsal.reference > self.probe.level / 3
+        offset = np.clip(residuals[name][mask & solid].sum() / max((mask & solid).sum(), 1), -doubt, doubt)
+        self.poses, self.excused = range(4 if sensitive else 2), np.float32(offset) * solid
+        return name, self.trial(starts[name]) if sensitive or offset else trials[name]
 
     def is_better(self, found: Trial, other: Trial) -> bool:
         """Clearly, also at poses that the search has not seen, since some of its gain is luck."""
@@ -80,8 +83,10 @@ class Judge:
         return self._judged(plan, self.residuals(plan, poses or self.poses))
 
     def _judged(self, plan: np.ndarray, residuals: list[np.ndarray]) -> Trial:
-        slabs = self.slabs[plan]
-        streaks = float(np.mean([np.square(residual[self.rehearsal.mask]) for residual in residuals], dtype=float))
+        slabs, mask = self.slabs[plan], self.rehearsal.mask
+        streaks = float(
+            np.mean([np.square(residual[mask] - self.excused[mask]) for residual in residuals], dtype=float)
+        )
         error = streaks + sum(self.coverage.errors(slabs))
         cost = error * float(np.exp(-self.thirst * np.log(slabs.signal.sum(axis=0)).mean()))
         return Trial(plan, error, cost, self.probed(residuals))
@@ -95,4 +100,5 @@ class Judge:
         return self.rehearsal.map(lambda plan: self.rehearsal.residual(self.views[plan], pose), plans)
 
     def probed(self, residuals: list[np.ndarray]) -> np.ndarray:
-        return np.concatenate([residual[self.probe.voxels] * self.probe.weights for residual in residuals])
+        voxels, weights = self.probe.voxels, self.probe.weights
+        return np.concatenate([(residual[voxels] - self.excused[voxels]) * weights for residual in residuals])

@@ -53,7 +53,7 @@ class Art(Iterative):
             return single, measured, relaxation * rays.trust(weights, self.options.starved) / rays.ray_lengths(single)
 
         read = rays.kept(prepared, scan)
-        with rays.one_torch_thread():
+        with ctsdk.torch_threads(1):
             for view, share in zip(ctsdk.track(order.tolist(), "Reconstructing"), shares.tolist(), strict=True):
                 single, measured, gain = read(view)
                 update = (measured - single.forward(volume, out=estimate)).mul_(gain).mul_(share)

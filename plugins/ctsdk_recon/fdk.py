@@ -70,7 +70,7 @@ class Fdk(ctsdk.Reconstructor):
             return [view for view, skipped in zip(batch, dead, strict=True) if skipped]
 
         lost: list[int] = []
-        with rays.one_torch_thread():
+        with ctsdk.torch_threads(1):
             for batch in ctsdk.track(rays.batches(redundancy.order.tolist(), wide.detector_shape), "Reconstructing"):
                 lost += add(list(batch), list(batch))
             if lost and len(live := np.setdiff1d(redundancy.order, lost)):

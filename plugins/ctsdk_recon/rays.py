@@ -1,8 +1,7 @@
 """What the methods share: reading a scan a few views at a time, and weighing its rays."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeVar
 
@@ -100,14 +99,3 @@ def blurred(image: torch.Tensor, kernels: list[list[float]]) -> torch.Tensor:
         for shift, weight in enumerate(kernel[1:], 1):
             image.add_(source.narrow(axis, shift, shape[axis]), alpha=weight)
     return image
-
-
-@contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """After each small operation torch's idle threads spin, on the cores that the projector needs next."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

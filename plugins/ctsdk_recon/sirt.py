@@ -45,7 +45,7 @@ class Sirt(Iterative):
 
         read, misfit, last_misfit, run = rays.kept(prepared, scan), 0.0, math.inf, 0
         for views in ctsdk.track(batches * self.options.iterations, "Reconstructing"):
-            with rays.one_torch_thread():
+            with ctsdk.torch_threads(1):
                 some, measured, gain = read(views)
                 residual = measured - some.forward(ahead)
                 weighted = residual * gain

@@ -89,7 +89,7 @@ class Tv(ctsdk.Reconstructor):
         visits = np.concatenate([random.permutation(len(subsets)) for _ in range(self.options.iterations)])
         for subset in ctsdk.track([subsets[index] for index in visits], "Reconstructing"):
             change.zero_()
-            with rays.one_torch_thread():
+            with ctsdk.torch_threads(1):
                 for batch in rays.batches(subset, views.detector_shape):
                     (some, measured, steps, damping), old = read(batch), duals[list(batch)]
                     duals[list(batch)] = new = some.forward(volume).sub_(measured).mul_(steps).add_(old).mul_(damping)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+import ctsdk
 from ctsdk_xray2ct.density import DENSEST
 from ctsdk_xray2ct.networks.gpt import Gpt, Guide
 from ctsdk_xray2ct.networks.unet import Unet
@@ -37,11 +38,8 @@ class Translator(nn.Module):
     ) -> Tensor:
         """Token grids of the CT."""
         prompt = self.prompt(views).expand(samples, -1)
-        sampler, threads = Sampler(options, seed, guide.views if guide else 0), torch.get_num_threads()
+        sampler = Sampler(options, seed, guide.views if guide else 0)
         # A small model's steps are shorter than waking another thread takes, and far shorter on a busy machine.
-        torch.set_num_threads(1 if self.gpt.size.width <= _WIDEST_FOR_ONE_THREAD else threads)
-        try:
+        with ctsdk.torch_threads(1 if self.gpt.size.width <= _WIDEST_FOR_ONE_THREAD else torch.get_num_threads()):
             # Without a guide to return to, earlier tokens are all that holds the volume together.
             return self.gpt.sample(prompt, guide, sampler, options.feedback if guide else 1.0)[1]
-        finally:
-            torch.set_num_threads(threads)
