@@ -27,7 +27,8 @@ from ctsdk.physics.spectrum import Beam
 
 SITES = {"heart-gear": 3, "round-heart-gear": 0, "dent-gear": 3}  # each gear's variant, which sets its region
 FINE = 0.25  # mm, the voxels that are scanned; the models have 0.4
-REAL_TUBE = ctsdk.Scanner(voltage=200, filters={"Cu": 1.0}).tabulated()  # the scans claim 225 kV behind 0.5 mm
+# The scans claim 225 kV behind 0.5 mm. A part with thick walls may just leave the detector.
+REAL_TUBE = ctsdk.Scanner(voltage=200, filters={"Cu": 1.0}, allow_overflow=True).tabulated()
 SMALL_RADIUS = 0.26  # mm; chosen, on other scans, for the paper's pipeline to score about 0.88
 MOUNTINGS, SCANS = 3, 12  # per gear, and per mounting
 WALLS = ({"wall": 0.5}, {"wall": -0.5}, {"waviness": 0.5})

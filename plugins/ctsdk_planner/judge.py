@@ -49,7 +49,18 @@ class Judge:
         # From a signal-to-noise ratio of 16 down to 8, seeing the pore at all takes over from a faithful image.
         signal = np.sqrt(k * np.exp(np.log(self.slabs.signal.mean(axis=0)).mean()))
         self.starved = bool(signal < 16)
-        self.thirst = float(np.interp(np.log2(signal), (3, 4), (1.5, 0.05)))
+        self.thirst = float(np.interp(np.log2(signal), (3, 3.5, 4), (4, 0.8, 0.05)))
+        if self.starved:
+            self._starts["brightest"] = self._brightest(k)
+
+    def _brightest(self, k: int) -> np.ndarray:
+        """The views that show the pore best, spread just enough to tell where it is."""
+        directions, merit, plan = self.views.directions(self.probe.center), np.log(self.slabs.signal).mean(axis=1), []
+        for _ in range(k):
+            plan.append(view := merit.argmax())
+            merit -= 0.5 * np.exp(-k * 4 * (1 - np.square(directions @ directions[view])))
+            merit[view] = -np.inf
+        return np.array(plan)
 
     def best_start(self) -> tuple[str, Trial]:
         """The best of the `starts`, which also sets the level of the noise and the number of poses."""
@@ -64,12 +75,16 @@ class Judge:
         seconds = zip([calm, *close], [second, *self._each([starts[name] for name in close], 1)], strict=True)
         trials = {name: self._judged(starts[name], [residuals[name], each]) for name, each in seconds}
         name = min(trials, key=lambda name: trials[name].cost)
-        sensitive = trials[name].lacking.reshape(2, -1).var(axis=0).mean() >= SENSITIVE * trials[name].error
+        if trials[name].lacking.reshape(2, -1).var(axis=0).mean() >= SENSITIVE * trials[name].error:
+            self.poses = range(4)
+            close = sorted((other for other in starts if costs[other] < 4 * costs[name]), key=costs.__getitem__)
+            trials = {other: self.trial(starts[other]) for other in dict.fromkeys([name, *close[:2]])}
+            name = min(trials, key=lambda name: trials[name].cost)
         # A level that is within the reference's own doubt is no reason to leave the plain scan.
         doubt, solid = self.rehearsal.doubt, self.rehearsal.reference > self.probe.level / 3
         offset = np.clip(residuals[name][mask & solid].sum() / max((mask & solid).sum(), 1), -doubt, doubt)
-        self.poses, self.excused = range(4 if sensitive else 2), np.float32(offset) * solid
-        return name, self.trial(starts[name]) if sensitive or offset else trials[name]
+        self.excused = np.float32(offset) * solid
+        return name, self.trial(starts[name]) if offset else trials[name]
 
     def is_better(self, found: Trial, other: Trial) -> bool:
         """Clearly, also at poses that the search has not seen, since some of its gain is luck."""
