@@ -48,7 +48,7 @@ SCALED = {
         "10 steps",
         "train generator chests.zarr --plugin unet --preset tiny --set unet.steps={ten} --set unet.holdout=0 -o unet",
     ),
-    "evaluate tokenizer": ("1 patient", "evaluate tokenizer chests.zarr --split all"),
+    "evaluate tokenizer": ("1 patient", "evaluate tokenizer chests.zarr"),
 }
 # These have no input that grows, or only repeat a row above.
 USUAL = {
@@ -56,6 +56,7 @@ USUAL = {
     "a mistyped flag": "select --objcet gear.zarr",
     "plugins": "plugins",
     "new-plugin": "new-plugin selector mine",
+    "select, default scanner": "select --object gear.zarr -k 100 -o default.zarr",
     "select --report, 25 views": f"{PLAN} -k 25 --report plan.html",
     "evaluate selector, 25 views": "evaluate selector gear.zarr --plugin pulp -k 25 --candidates 200 --seeds 1",
     "evaluate generator": "evaluate generator chests.zarr --model unet --split all",
