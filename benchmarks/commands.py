@@ -59,7 +59,7 @@ USUAL = {
     "select, default scanner": "select --object gear.zarr -k 100 -o default.zarr",
     "select --report, 25 views": f"{PLAN} -k 25 --report plan.html",
     "evaluate selector, 25 views": "evaluate selector gear.zarr --plugin pulp -k 25 --candidates 200 --seeds 1",
-    "evaluate generator": "evaluate generator chests.zarr --model unet --split all",
+    "evaluate generator": "evaluate generator chests.zarr --model unet --split all -o generators.csv",
 }
 
 

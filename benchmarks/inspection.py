@@ -2,8 +2,8 @@
 
     python benchmarks/inspection.py FOLDER [roc] [sound] [mounting] [speed]
 
-FOLDER keeps the plans and each finished group of scans, so a run can be continued. All of it takes about half an
-hour of one core. Nothing in `inspect` was tuned on these sites, mountings or seeds.
+FOLDER keeps the plans and each finished group of scans, so a run can be continued. All of it takes about 40
+minutes of one core. Nothing in `inspect` was tuned on these sites, mountings or seeds.
 """
 
 import json
@@ -29,7 +29,7 @@ SITES = {"heart-gear": 3, "round-heart-gear": 0, "dent-gear": 3}  # each gear's 
 FINE = 0.25  # mm, the voxels that are scanned; the models have 0.4
 # The scans claim 225 kV behind 0.5 mm. A part with thick walls may just leave the detector.
 REAL_TUBE = ctsdk.Scanner(voltage=200, filters={"Cu": 1.0}, allow_overflow=True).tabulated()
-SMALL_RADIUS = 0.26  # mm; chosen, on other scans, for the paper's pipeline to score about 0.88
+SMALL_RADIUS = 0.26  # mm; chosen, on other scans, for the paper's pipeline to score 0.88 there
 MOUNTINGS, SCANS = 3, 12  # per gear, and per mounting
 WALLS = ({"wall": 0.5}, {"wall": -0.5}, {"waviness": 0.5})
 SOUND_MOUNTINGS = 5  # per gear and kind of wall
