@@ -12,6 +12,7 @@ from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
 from ctsdk.formats.files import load
 from ctsdk.geometry.grid import Grid
+from ctsdk.memory import available_memory
 from ctsdk.prior.alignment import paths_of
 from ctsdk.prior.comparison import difference
 from ctsdk.prior.level import Level
@@ -21,7 +22,7 @@ from ctsdk.prior.search import spread
 from ctsdk.storage.outputs import suffix
 from ctsdk.workflows.parts import MESHES, Materials, as_part, listed
 
-KEPT_PIXELS = 2**27  # a larger scan is rewritten view by view, as it is read
+KEPT_SHARE = 0.25  # of the free memory; a larger scan is rewritten view by view, in every pass over it
 HOLLOW = 0.25  # of the rays through the part
 
 
@@ -110,8 +111,10 @@ def fit_prior(
     registration = Registration(scan, model, backend)
     rewritten = _Projections(registration, grid or model.grid)
     projections: Any = rewritten
-    if math.prod(rewritten.shape) <= KEPT_PIXELS:
-        projections = np.concatenate([rewritten[indices] for indices in registration.batches("Subtracting the model")])
+    if 4 * math.prod(rewritten.shape) <= KEPT_SHARE * available_memory():
+        projections = np.empty(rewritten.shape, np.float32)
+        for indices in registration.batches("Subtracting the model"):
+            projections[indices] = rewritten[indices]
     pose, attenuation = scan.part_pose @ registration.placement.matrix, float(rewritten.values[0])
     energy = scan.effective_energy
     if model.material is not None and energy is None:
