@@ -48,7 +48,6 @@ SCALED = {
         "10 steps",
         "train generator chests.zarr --plugin unet --preset tiny --set unet.steps={ten} --set unet.holdout=0 -o unet",
     ),
-    "evaluate tokenizer": ("1 patient", "evaluate tokenizer chests.zarr"),
 }
 # These have no input that grows, or only repeat a row above.
 USUAL = {
@@ -59,7 +58,8 @@ USUAL = {
     "select, default scanner": "select --object gear.zarr -k 100 -o default.zarr",
     "select --report, 25 views": f"{PLAN} -k 25 --report plan.html",
     "evaluate selector, 25 views": "evaluate selector gear.zarr --plugin pulp -k 25 --candidates 200 --seeds 1",
-    "evaluate generator": "evaluate generator chests.zarr --model unet --split all -o generators.csv",
+    "evaluate tokenizer": "evaluate tokenizer chests.zarr",
+    "evaluate generator": "evaluate generator chests.zarr --split all -o generators.csv",
 }
 
 

@@ -94,9 +94,8 @@ def test_a_seed_fixes_the_noise_however_the_scan_is_written(tmp_path, gear, plan
 
 def test_a_pore_does_not_slip_between_coarse_pixels(gear):
     with pytest.warns(ctsdk.CtsdkWarning, match="cannot resolve a defect of 2 mm"):
-        plan = ctsdk.select(
-            gear, 6, scanner=ctsdk.Scanner(detector_shape=(20, 20), spectrum=((300, 1),)), candidates=50
-        )
+        coarse = ctsdk.Scanner(detector_shape=(20, 20), spectrum=((300, 1),))
+        plan = ctsdk.select(gear, 6, scanner=coarse, candidates=50, selector="uniform")
     with pytest.warns(ctsdk.CtsdkWarning, match="cannot resolve"):
         flawed = ctsdk.simulate(replace(gear, defects=()), plan, defect="-26,6,4,2", noise=False).projections
     lost = (ctsdk.simulate(gear.sound(), plan, noise=False).projections - flawed).sum(axis=(1, 2))

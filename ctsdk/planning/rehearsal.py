@@ -36,7 +36,7 @@ FEWEST_ACROSS, MOST_ACROSS = 40, 210  # voxels in the part's diameter
 FINER, MOST_PIXELS_TO_A_VOXEL = 2, 2.95
 REFERENCE_VIEWS, FLAT_REFERENCE_VIEWS = 300, 1000
 FLAT = 6  # the grid's longest side over its shortest
-KEPT_PIXELS = 2**27
+KEPT_PIXELS = 2**26
 MOST_WORKERS = 4
 
 Item = TypeVar("Item")

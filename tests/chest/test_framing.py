@@ -51,7 +51,7 @@ def twelve_bits(image):
     ("name", "write"),
     [
         ("a.png", lambda path, image: Image.fromarray(image).convert("RGBA").save(path, dpi=(72, 72))),
-        ("a.png", lambda path, image: Image.fromarray(image).quantize(256).save(path)),
+        ("a.png", lambda path, image: Image.fromarray(image).quantize(256, Image.Quantize.MEDIANCUT).save(path)),
         ("a.png", lambda path, image: Image.fromarray(image.astype(np.uint16) * 257).save(path)),
         ("a.jpg", turned_by_exif),
         ("a.tif", lambda path, image: Image.fromarray(twelve_bits(image)).save(path, compression="tiff_lzw")),
