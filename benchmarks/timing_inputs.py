@@ -18,7 +18,7 @@ detector_shape = [340, 420]
 voltage = 190
 filters = { Cu = 0.7 }
 """
-PATIENTS = ("LIDC-IDRI-0314", "Radiogenomics-R01-001", "TCGA-DE-A4MA")
+PATIENTS = ("LIDC-IDRI-0003", "LIDC-IDRI-0008", "Radiogenomics-R01-001")  # which no bundled model learned from
 
 
 def write_mesh(path: Path, triangles: float) -> None:

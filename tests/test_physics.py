@@ -93,6 +93,8 @@ def test_a_seed_fixes_the_noise_however_the_scan_is_written(tmp_path, gear, plan
 
 
 def test_a_pore_does_not_slip_between_coarse_pixels(gear):
+    # A pixel averages intensities, which equals averaging line integrals only in a light part.
+    gear = replace(gear, materials=(ctsdk.Material("Al", 0.1),))
     with pytest.warns(ctsdk.CtsdkWarning, match="cannot resolve a defect of 2 mm"):
         coarse = ctsdk.Scanner(detector_shape=(20, 20), spectrum=((300, 1),))
         plan = ctsdk.select(gear, 6, scanner=coarse, candidates=50, selector="uniform")
