@@ -57,8 +57,8 @@ class Tv(ctsdk.Reconstructor):
     ) -> torch.Tensor:
         grid, views, device = operator.grid, operator.views, operator.device
         rays.require_memory(self, operator, 1)
-        # Noise is measured before it is blurred.
-        raw, scan = scan, softened(scan, grid) if self.options.soften else scan
+        # Noise is measured before it is blurred. A prior's projections suit the grid already.
+        raw, scan = scan, softened(scan, grid) if self.options.soften and "prior" not in scan.metadata else scan
         volume = Art(iterations=1, nonnegative=self.options.nonnegative).reconstruct(scan, operator, start)
         if not (attenuation := _magnitude(volume)):
             return volume
