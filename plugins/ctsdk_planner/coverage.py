@@ -17,7 +17,7 @@ MOST_REGIONS = 6
 BAND = 0.6  # cycles per voxel
 STARVED = 100  # photons at which `art` trusts a ray by half
 # Fitted to `art`, whose later passes undo some of the blur of its interpolation.
-PORE_GAIN, NOISE_GAIN = 0.55, 3.6
+PORE_GAIN = 0.55
 
 
 @dataclass(frozen=True)
@@ -54,22 +54,23 @@ def _slab(offsets: np.ndarray, length: np.ndarray, height: np.ndarray) -> np.nda
 
 
 class Coverage:
-    """Squared errors in (1/mm)², as means over the rehearsal's mask, with one pore in each region."""
+    """Squared errors in (1/mm)², as means over the rehearsal's mask, with one pore in each region.
 
-    def __init__(self, task: "ctsdk.Task", rehearsal: "ctsdk.Rehearsal", random: np.random.Generator) -> None:
+    `level` is the material's attenuation there. The noise has no scale until it is calibrated.
+    """
+
+    def __init__(
+        self, task: "ctsdk.Task", rehearsal: "ctsdk.Rehearsal", level: float, random: np.random.Generator
+    ) -> None:
         self._task, self._rehearsal = task, rehearsal
         self._regions = [task.targets[index] for index in random.permutation(len(task.targets))[:MOST_REGIONS]]
         count, top = FREQUENCIES // len(self._regions), BAND / rehearsal.scale
         radii = (random.permutation(count) + 0.5) / count * top
         self._frequencies = (ctsdk.fibonacci_sphere(2 * count)[:count] * radii[:, None]).astype(np.float32)
         band = 4 * np.pi * radii**2 * top / count * np.sinc(radii * rehearsal.scale) ** 2 / len(self._regions)
-        inside = rehearsal.reference[rehearsal.mask]
-        level = np.average(inside.clip(1e-9), weights=inside.clip(1e-9))
-        pores = len(task.targets) / (len(inside) * rehearsal.grid.spacing.prod())
+        pores = len(task.targets) / (rehearsal.mask.sum() * rehearsal.grid.spacing.prod())
         pore = PORE_GAIN * pores * band * (level * ctsdk.ball_transform(radii, task.defect_size)) ** 2
-        # In air, most of the noise is cut off at 0.
-        noise = NOISE_GAIN * band * (0.2 + 0.8 * inside.mean() / level)
-        self._pore, self._noise = (np.tile(power, len(self._regions)).astype(np.float32) for power in (pore, noise))
+        self._pore, self._noise = (np.tile(power, len(self._regions)).astype(np.float32) for power in (pore, band))
 
     def slabs(self, views: "ctsdk.Trajectory") -> Slabs:
         parts = []

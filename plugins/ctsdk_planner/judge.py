@@ -40,7 +40,8 @@ class Judge:
     ) -> None:
         self.rehearsal, self.poses = task.rehearsal(k), range(2)
         self.excused = np.zeros(self.rehearsal.grid.shape, np.float32)  # of each residual
-        self.probe, self.coverage = Probe(task, self.rehearsal, random), Coverage(task, self.rehearsal, random)
+        self.probe = Probe(task, self.rehearsal, random)
+        self.coverage = Coverage(task, self.rehearsal, self.probe.level, random)
         count = max(int(WINDOW_PIXELS / self.probe.pixels**2), k)
         self.usable = np.unique(np.concatenate([random.permutation(pool.searched)[:count], *starts.values()]))
         self._starts = {name: np.searchsorted(self.usable, plan) for name, plan in starts.items()}
