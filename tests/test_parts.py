@@ -113,6 +113,34 @@ def test_cavities_stay_and_damage_is_mended(tmp_path):
         ctsdk.import_part(path, "Al")
 
 
+def cubes(*sides):
+    return [trimesh.creation.box((side,) * 3) for side in sides]
+
+
+@pytest.mark.parametrize("extension", ["stl", "ply", "obj"])
+@pytest.mark.parametrize(("sides", "volume"), [((40, 20), 56000), ((10, 40, 20), 57000)])
+@pytest.mark.parametrize("inside_out", [False, True])
+def test_a_buried_shell_is_a_cavity_whichever_way_it_faces(tmp_path, extension, sides, volume, inside_out):
+    mesh = trimesh.util.concatenate(cubes(*sides))
+    trimesh.Trimesh(mesh.vertices, mesh.faces[:, :: -1 if inside_out else 1]).export(
+        path := tmp_path / f"a.{extension}"
+    )
+    with pytest.warns(ctsdk.CtsdkWarning, match="1 closed surface.* read as cavities"):
+        assert ctsdk.import_part(path, "Al", voxel_size=1).volumes[0] == pytest.approx(volume)
+
+
+@pytest.mark.parametrize("extension", ["3mf", "obj"])
+def test_a_buried_body_of_its_own_is_solid(tmp_path, extension):
+    trimesh.Scene(cubes(40, 20)).export(path := tmp_path / f"a.{extension}")
+    assert ctsdk.import_part(path, "Al", voxel_size=1).volumes[0] == pytest.approx(64000)
+
+
+def test_a_pin_whose_ends_alone_are_buried_is_solid(tmp_path):
+    ring, pin = trimesh.creation.annulus(10, 20, 10), trimesh.creation.box((30, 2, 2))
+    (ring + pin).export(path := tmp_path / "a.stl")
+    assert ctsdk.import_part(path, "Al", voxel_size=0.5).volumes[0] == pytest.approx(ring.volume + 80, abs=3)
+
+
 @pytest.mark.parametrize(("extension", "keep"), list(itertools.product(["stl", "ply", "obj", "3mf"], [0, 0.1, 0.6])))
 def test_empty_and_cut_files_are_refused(tmp_path, extension, keep):
     trimesh.creation.icosphere(2, 20).export(path := tmp_path / f"ball.{extension}")
@@ -164,3 +192,7 @@ def test_a_step_file_in_its_declared_unit(tmp_path):
     text = "\n".join(["ISO-10303-21;", "HEADER;", header, "ENDSEC;", "DATA;", *lines, "ENDSEC;", "END-ISO-10303-21;"])
     (tmp_path / "corner.step").write_text(text)
     assert ctsdk.import_part(tmp_path / "corner.step", "Al", voxel_size=1).volumes[0] == pytest.approx(4500, rel=1e-4)
+    for units in "mm", "in":
+        with pytest.warns(ctsdk.CtsdkWarning, match="--units does not apply"):
+            part = ctsdk.import_part(tmp_path / "corner.step", "Al", units=units, voxel_size=1)
+        assert part.volumes[0] == pytest.approx(4500, rel=1e-4)

@@ -15,17 +15,22 @@ MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
 PLAUSIBLE_MM = (10, 2000)  # for the longest side of a part whose file has no unit
 MAX_BYTES = 2 * 2**30
 MAX_OPEN_SHARE = 0.02  # of the surface; larger gaps leave it open what is inside
+STEP = (".step", ".stp")
+SOLIDS = (*STEP, ".3mf")  # formats that define which side of a face is material
+SAMPLES = 512  # points of a shell that must all lie in material for it to be a cavity
 
 
 def read_mesh(path: Path, units: str | None = None) -> trimesh.Trimesh:
     if units is not None and units.lower() not in MM_PER_UNIT:
         raise CtsdkError(f"--units must be one of {', '.join(MM_PER_UNIT)}, not '{units}'.")
-    if suffix(path) in (".step", ".stp") and not find_spec("cascadio"):
+    if suffix(path) in STEP and not find_spec("cascadio"):
         raise CtsdkError(f"{path}: STEP files need the extra `step`. Run: pip install cascadio")
     with reading(path, "a mesh"):
         if path.stat().st_size > MAX_BYTES:
             raise CtsdkError(f"{path} is larger than {MAX_BYTES >> 30} GiB. Export it with fewer triangles.")
-        scene = trimesh.load_scene(path, file_type=suffix(path)[1:], process=False, skip_materials=True)
+        scene = trimesh.load_scene(
+            path, file_type=suffix(path)[1:], process=False, skip_materials=True, split_objects=True
+        )
         bodies = [body for body in scene.dump() if isinstance(body, trimesh.Trimesh) and len(body.faces)]
         if not bodies:
             raise CtsdkError(f"{path} holds no triangles: it is empty, cut short or no mesh. Export it again.")
@@ -35,13 +40,17 @@ def read_mesh(path: Path, units: str | None = None) -> trimesh.Trimesh:
         size = np.ptp(vertices[np.unique(faces)], axis=0)
         scale = _scale(path, size, scene.units, units and units.lower())
         mesh = trimesh.Trimesh(vertices * scale, faces, process=False)
+        mesh.vertex_attributes["body"] = np.repeat(range(len(bodies)), [len(body.vertices) for body in bodies])
         mesh.merge_vertices(digits_vertex=6 - int(np.log10(max(size.max() * scale, 1e-9))))
-    return _closed(path, mesh)
+    closed = _closed(path, mesh)
+    return closed if suffix(path) in SOLIDS else _hollowed(path, closed, np.asarray(mesh.vertex_attributes["body"]))
 
 
 def _scale(path: Path, size: np.ndarray, declared: str | None, given: str | None) -> float:
     from_file = declared and trimesh.units.unit_conversion(declared, "mm")
-    if given:
+    if given and suffix(path) in STEP:  # its converter has applied the file's unit, and gives metres
+        warn(f"{path} is read in the unit that it declares, as every STEP file is. --units does not apply to it.")
+    elif given:
         if from_file and not np.isclose(from_file, MM_PER_UNIT[given]):
             warn(f"{path} declares its unit as {declared}, but is read in {given}, as --units says.")
         return MM_PER_UNIT[given]
@@ -92,3 +101,62 @@ def _closed(path: Path, mesh: trimesh.Trimesh) -> trimesh.Trimesh:
     if np.linalg.matrix_rank(mesh.vertices - mesh.vertices[0]) < 3:
         raise CtsdkError(f"{path} is flat and encloses no volume. Export it as a solid.")
     return mesh
+
+
+def _hollowed(path: Path, mesh: trimesh.Trimesh, body_of_vertex: np.ndarray) -> trimesh.Trimesh:
+    """A shell that is buried in the material of its own body is a cavity, whichever way it faces.
+
+    Repair tools turn every shell outwards, and the cavity would then count as a second, overlapping solid.
+    """
+    links = coo_array((np.ones(len(mesh.edges), bool), mesh.edges.T), (len(mesh.vertices),) * 2)
+    labels = connected_components(links, directed=False)[1]
+    _, shell = np.unique(labels[mesh.faces[:, 0]], return_inverse=True)
+    if not shell.any():
+        return mesh
+    faces, triangles = np.array(mesh.faces), mesh.triangles - mesh.bounds.mean(axis=0)
+    low, high = triangles.min(axis=1), triangles.max(axis=1)
+    members = np.split(np.argsort(shell, kind="stable"), np.cumsum(np.bincount(shell))[:-1])
+    lows, highs = np.array([(low[own].min(axis=0), high[own].max(axis=0)) for own in members]).swapaxes(0, 1)
+    bodies = body_of_vertex[[faces[own].min() for own in members]]
+    volumes = np.bincount(shell, np.linalg.det(triangles)) / 6
+    signs, turned = np.sign(volumes), 0
+    for i in np.argsort(-np.abs(volumes)):  # outer shells first, so that an island in a cavity stays solid
+        around = (bodies == bodies[i]) & (lows < lows[i]).all(axis=1) & (highs > highs[i]).all(axis=1)
+        if not signs[i] or signs[i] not in signs[around]:
+            continue
+        near = (shell != i) & (bodies == bodies[i])[shell] & (low <= highs[i])[:, :2].all(axis=1)
+        near &= (high >= lows[i]).all(axis=1)
+        if (_winding(_beside(triangles[own := members[i]]), triangles[near]) == signs[i]).all():
+            faces[own], triangles[own], signs[i], turned = faces[own, ::-1], triangles[own, ::-1], -signs[i], turned + 1
+    if not turned:
+        return mesh
+    warn(
+        f"{path} has {turned} closed surface(s) buried in the part that face the same way as its outside. "
+        "They are read as cavities. If they are solid inserts, give each as a file of its own."
+    )
+    return trimesh.Trimesh(mesh.vertices, faces, process=False)
+
+
+def _beside(triangles: np.ndarray) -> np.ndarray:
+    """Points just off a surface on both sides, so that one which touches another surface is told from a buried one."""
+    random, normals = np.random.default_rng(0), trimesh.triangles.cross(triangles)
+    areas = np.linalg.norm(normals, axis=1)
+    picked = random.choice(len(triangles), SAMPLES, p=areas / areas.sum())
+    points = np.einsum("nc,ncx->nx", random.dirichlet(np.ones(3), SAMPLES), triangles[picked])
+    offsets = 1e-4 * np.sqrt(areas.sum()) * normals[picked] / areas[picked, None]
+    return np.vstack([points + offsets, points - offsets])
+
+
+def _winding(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """How often the surface wraps each point: the triangles above it that face up, less those that face down."""
+    total = np.zeros(len(points))
+    for chunk in np.array_split(triangles, len(triangles) // 4096 + 1):
+        low, high = chunk.min(axis=1), chunk.max(axis=1)
+        x, y = points[:, :1], points[:, 1:2]
+        point, triangle = np.nonzero((low[:, 0] <= x) & (x <= high[:, 0]) & (low[:, 1] <= y) & (y <= high[:, 1]))
+        corners = chunk[triangle] - points[point, None]
+        # Seen along z, the areas between the point and each edge have one sign if the point is within the triangle.
+        areas = np.cross(corners, np.roll(corners, -1, axis=1))[..., 2]
+        facing = (areas > 0).all(axis=1).astype(int) - (areas < 0).all(axis=1)
+        total += np.bincount(point, facing * (facing * np.linalg.det(corners) > 0), len(points))
+    return total
