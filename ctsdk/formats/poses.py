@@ -74,7 +74,7 @@ def _read_values(path: Path) -> tuple[np.ndarray, Shape]:
     if suffix(path) == ".npy":
         with reading(path, "an array of views"):
             return np.array(np.load(path, mmap_mode="r", allow_pickle=False)[:1_000_001], float, ndmin=2), None
-    table = read_table(path, COLUMNS + MATRIX, ALIASES)
+    table = read_table(path, COLUMNS + MATRIX, ALIASES, numeric=True)
     width = mode([sum(map(bool, cells)) for _, cells in table.rows] or [0])
     if set(MATRIX) & set(table.header):
         values = numbers_in(table, MATRIX)
@@ -147,7 +147,7 @@ def read_angles(path: PathLike) -> np.ndarray:
     if suffix(path) == ".npy":
         with reading(path, "an array of angles"):
             return np.load(path, mmap_mode="r", allow_pickle=False).astype(float).ravel()
-    table = read_table(path, ["angle"], ANGLE)
+    table = read_table(path, ["angle"], ANGLE, numeric=True)
     if table.header and "angle" not in table.header:
         raise CtsdkError(f"{path} has no column named angle. Name it so, or give only the angles, one on each line.")
     return numbers_in(table, ["angle"], "degrees")[:, 0]

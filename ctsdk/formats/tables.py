@@ -18,7 +18,12 @@ MAX_BYTES = 64 * 2**20
 SEPARATORS = "\t;,| "
 NUMERIC = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+([^{mark}\d]\d*)?") for mark in ".,"}
-SPELLINGS: dict[str | None, tuple[str, ...]] = {"degrees": ("deg", "degree", "°", "\ufffd")}
+SPELLINGS: dict[str | None, tuple[str, ...]] = {"degrees": ("deg", "degree", "°", "º", "˚", "\ufffd")}
+UNIT = re.compile(r"(?<=[\d.]) *([°º˚\ufffd]|deg|degrees?|rad|radians?|mm|cm)(?![^\s,;|\"])", re.IGNORECASE)
+COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)")  # not a spreadsheet's #DIV/0! or #N/A
+SUMMARIES = ("total", "sum", "mean", "average")  # labels of the row that a spreadsheet adds below
+# Numbers in brackets, as NumPy, PyTorch and Python print them: perhaps after comments, and within `array(..., dtype=)`.
+PRINTED = re.compile(r"(?:\s*+#.*\n)*+[^\[\d]*+(\[[-+\d\s.,eEnaif\[\]]*\])(?:,[^\[\]]*|\))?\s*")
 
 Row = tuple[int, list[str]]  # the line number and the cells
 
@@ -83,13 +88,39 @@ def _heading(cell: str) -> tuple[str, str]:
 
 
 def _is_numbers(cells: list[str]) -> bool:
-    return sum(bool(NUMERIC.fullmatch(_compact(cell))) for cell in cells) > sum(map(bool, cells)) / 2
+    return sum(bool(NUMERIC.fullmatch(UNIT.sub("", _compact(cell)))) for cell in cells) > sum(map(bool, cells)) / 2
 
 
 def _split(text: str, separator: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _printed_rows(path: Path, array: re.Match[str], flat: bool) -> list[Row]:
+    """A row for each innermost pair of brackets, however its lines are wrapped; with `flat`, a list is a column."""
+    if "..." in array[1]:
+        raise CtsdkError(f"{path} holds an array that was printed with '...' for most values. Use numpy.savetxt.")
+    rows: list[Row] = []
+    line, seen = 1, 0
+    for row in re.compile(r"\[([^\[\]]*)\]").finditer(array.string, *array.span(1)):
+        line, seen = line + array.string.count("\n", seen, row.start()), row.start()
+        if cells := row[1].replace(",", " ").split():
+            rows.append((line, cells))
+    return [(rows[0][0], [cell]) for cell in rows[0][1]] if flat and len(rows) == 1 else rows
+
+
+def _is_remark(cells: list[str], header: list[str], names: Sequence[str], numeric: bool) -> bool:
+    """Whether a row is no data. Below a header `#` is text, as in the label #12, except among numbers."""
+    if cells[0].startswith("```"):  # around a table that was pasted from Markdown
+        return True
+    if not header or (numeric and header[0] in names):
+        return bool(COMMENT.match(cells[0]))
+    if not numeric:
+        return False
+    # The first column holds labels.
+    filled = any(name in names and _is_numbers([cell]) for name, cell in zip(header, cells, strict=False))
+    return cells[0].lower().rstrip(":") in SUMMARIES or (not filled and bool(re.match(r"#( \D|$)", cells[0])))
 
 
 def read_text(path: Path, what: str) -> str:
@@ -102,11 +133,19 @@ def read_text(path: Path, what: str) -> str:
     return text
 
 
-def read_table(path: PathLike, names: Sequence[str], aliases: Mapping[str, str] | None = None) -> Table:
-    """The header is the row with most of `names`, or of their `aliases`; what stands above it is a title."""
+def read_table(
+    path: PathLike, names: Sequence[str], aliases: Mapping[str, str] | None = None, numeric: bool = False
+) -> Table:
+    """The header is the row with most of `names`, or of their `aliases`; what stands above it is a title.
+
+    `numeric` says that the columns `names` hold only numbers.
+    """
     path = Path(path)
     with reading(path, "a text table"):
         text = read_text(path, "a text table")
+        if numeric and (array := PRINTED.fullmatch(text)):
+            return Table(path, [], [], _printed_rows(path, array, flat=len(names) == 1))
+        text = UNIT.sub(r"\1", text) if numeric else text  # or the `deg` of `5 deg` would pass for a heading
         keys = {name.replace("_", ""): name for name in names} | dict(aliases or {})
 
         def named(cells: list[str]) -> int:
@@ -126,9 +165,8 @@ def read_table(path: PathLike, names: Sequence[str], aliases: Mapping[str, str] 
     if top is not None and named(rows[top][1]):
         headings, repeat = [_heading(cell) for cell in rows[top][1]], rows[top][1]
         rows = [row for row in rows[top + 1 :] if row[1] != repeat]
-    # Comments go, but not a spreadsheet's #DIV/0! or #N/A.
-    rows = [(line, cells) for line, cells in rows if not re.match(r"#(?![A-Z/0]+[!?]?$)", cells[0])]
     header = [keys.get(name.replace("_", ""), name) for name, _ in headings]
+    rows = [(line, cells) for line, cells in rows if not _is_remark(cells, header, names, numeric)]
     for line, cells in rows:
         if any("\ufffd" in cell for cell, name in zip(cells, header, strict=False) if name in names):
             raise CtsdkError(f"{path}, line {line}, is not UTF-8 text. Save it as 'CSV UTF-8'.")
@@ -138,22 +176,25 @@ def read_table(path: PathLike, names: Sequence[str], aliases: Mapping[str, str] 
 
 
 def read_numbers(path: PathLike, names: Sequence[str], unit: str | None = None) -> np.ndarray:
-    """The columns `names`, found by a header or else taken in order. A heading may state only `unit`."""
-    return numbers_in(read_table(path, names), names, unit)
+    """The columns `names`, found by a header or else taken in order. A heading or cell may state only `unit`."""
+    return numbers_in(read_table(path, names, numeric=True), names, unit)
 
 
 def numbers_in(table: Table, names: Sequence[str], unit: str | None = None) -> np.ndarray:
-    path = table.path
+    path, stated = table.path, set()
     if set(names) <= set(table.header):
         columns = [table.column(name) for name in names]
-        stated = {table.units[table.header.index(name)] for name in names} - {"", unit, *SPELLINGS.get(unit, ())}
-        if unit and stated:
-            raise CtsdkError(f"{path} gives values in '{min(stated)}'. Convert them to {unit}.")
+        stated = {table.units[table.header.index(name)] for name in names}
     elif any(name in table.header and table.header.index(name) != i for i, name in enumerate(names)):
         missing = ", ".join(name for name in names if name not in table.header)
         raise CtsdkError(f"{path} has no column {missing}. Its header must name {', '.join(names)}.")
     else:
         table, columns = _in_order(table, names)
+    if unit:
+        stated |= {typed[1].lower() for column in columns for cell in column if (typed := UNIT.search(cell))}
+        if others := stated - {"", unit, *SPELLINGS.get(unit, ())}:
+            raise CtsdkError(f"{path} gives values in '{min(others)}'. Convert them to {unit}.")
+        columns = [[UNIT.sub("", cell) for cell in column] for column in columns]
     values = table.numbers(columns)
     if not len(values):
         raise CtsdkError(f"{path} holds no rows of numbers. Each row needs {', '.join(names)}.")
@@ -164,7 +205,12 @@ def numbers_in(table: Table, names: Sequence[str], unit: str | None = None) -> n
 
 def _in_order(table: Table, names: Sequence[str]) -> tuple[Table, list[list[str]]]:
     start = next((i for i, (_, cells) in enumerate(table.rows) if _is_numbers(cells)), len(table.rows))
-    rows = table.rows[start:]
+    if not (rows := table.rows[start:]) and table.rows:
+        line, cells = table.rows[-1]
+        raise CtsdkError(
+            f"{table.path} holds no rows of plain numbers: line {line} is '{' '.join(cells)[:60]}'. "
+            f"Each row needs {', '.join(names)}, and nothing else."
+        )
     # A row of text is a title, but one that starts like data and has its width is a damaged row of data.
     if start and len(above := table.rows[start - 1][1]) == len(names) and _is_numbers(above[:1]):
         rows = table.rows[start - 1 :]
