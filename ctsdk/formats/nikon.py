@@ -9,7 +9,7 @@ import numpy as np
 
 from ctsdk.data.acquisition import Acquisition
 from ctsdk.errors import CtsdkError, naming, warn
-from ctsdk.formats.images import MAX_IMAGES, image_files, in_order
+from ctsdk.formats.images import MAX_IMAGES, image_files, in_order, irregularity
 from ctsdk.formats.poses import Shape
 from ctsdk.formats.tables import read_text
 from ctsdk.geometry.circle import revolved
@@ -88,7 +88,7 @@ def read_nikon(path: Path, detector_shape: Shape) -> Acquisition:
         return Acquisition(
             views.cropped(*window),
             _scanner(fields),
-            images=_images(fields, path.parent),
+            images=_without_closing(_images(fields, path.parent), len(views), fields.number("AngularStep")),
             flat=fields.number("WhiteLevel", 0) or None,
             resample=lambda _, image: image[window],
             find_axis=not centered and bool(fields.number("AutomaticCentreOfRotation", 0)),
@@ -133,6 +133,15 @@ def _scanner(fields: Fields) -> Scanner | None:
         filters = {str(Material.parse(material).formula): thickness} if thickness else {}
         return Scanner(voltage=fields.number("XraykV"), filters=filters)
     return None
+
+
+def _without_closing(images: tuple[Path, ...], count: int, step: float) -> tuple[Path, ...]:
+    """A full turn may end with one more frame, at 360 degrees, that repeats the first and is not counted."""
+    if abs(count * abs(step) - 360) > abs(step) / 2 or len(images) not in (count, count + 1):
+        return images
+    if problem := irregularity(images):  # or the closing frame would make up for a lost one
+        raise CtsdkError(f"its images are not all there: {problem}. Copy them again.")
+    return images[:count]
 
 
 def _images(fields: Fields, folder: Path) -> tuple[Path, ...]:

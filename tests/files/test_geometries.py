@@ -219,6 +219,19 @@ def test_a_nikon_folder_needs_no_flags_and_finds_its_axis_if_told_to(tmp_path):
     assert error(cropped.projections, 0.03 * shape.projections(cropped.views)) < 1e-4
 
 
+def test_a_closing_nikon_frame_is_left_out_and_hides_no_lost_one(tmp_path):
+    for index in range(1, 42):
+        tifffile.imwrite(tmp_path / f"cube_{index:04}.tif", np.full((36, 44), 60000 - 100 * index, np.uint16))
+    for source in tmp_path, nikon_file(tmp_path):
+        passed = 60000 * np.exp(-ctsdk.import_scan(source).projections[:, 9, 9])
+        np.testing.assert_allclose(passed, 60000 - 100 * np.arange(1, 41), atol=1)
+    with pytest.raises(ctsdk.CtsdkError, match="41 images"):
+        ctsdk.import_scan(nikon_file(tmp_path, AngularStep=5))
+    (tmp_path / "cube_0017.tif").unlink()
+    with pytest.raises(ctsdk.CtsdkError, match="jump from cube_0016"):
+        ctsdk.import_scan(nikon_file(tmp_path))
+
+
 def test_nikon_fields_move_the_axis_as_they_say(tmp_path):
     def axis(**changes):
         """Where two points of the axis land, in mm from the detector's centre along u and v, and their depths."""
