@@ -3,12 +3,14 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tifffile
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
 from ctsdk.errors import CtsdkError, reading
+from ctsdk.formats.images import calibration, oriented
 from ctsdk.storage.outputs import suffix
 
 WRITTEN = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
@@ -16,6 +18,7 @@ SIDE_LIMITS = (32, 9000)  # pixels; the largest detectors have under 5,000
 LEAST_GREY_LEVELS = 20
 # A tinted film varies along one direction in colour space; a photograph varies along a second one too.
 MOST_COLOUR = 0.15
+INDIRECT = ("P", "CMYK", "YCbCr")  # Pillow's modes whose values are neither grey nor RGB
 TAG = '{"ctsdk"'
 
 
@@ -60,6 +63,16 @@ def grey(array: np.ndarray, name: str) -> np.ndarray:
     return pixels / np.float32(max(white, pixels.max()))
 
 
+def _tiff_pixels(path: Path) -> np.ndarray:
+    """Pillow would keep only the top 8 bits of RGB, and knows nothing of ImageJ's calibration."""
+    with tifffile.TiffFile(path) as file:
+        page: Any = file.pages[0]
+        array = np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
+        if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and array.dtype == np.uint8:
+            array = ~array
+        return calibration(file, path)(oriented(array, page))
+
+
 def read_image(path: Path) -> Radiograph:
     """A PNG, JPEG or TIFF. Its dots per inch describe a print, so only ctsdk's own pixel size is believed."""
     with reading(path, "a PNG, JPEG, TIFF or DICOM image"), Image.open(path, formats=("PNG", "JPEG", "TIFF")) as image:
@@ -68,12 +81,11 @@ def read_image(path: Path) -> Radiograph:
             raise CtsdkError(f"{path} holds several images. Give one radiograph in each file.")
         tags = image.getexif()
         text = str(image.info.get("Description") or tags.get(ExifTags.Base.ImageDescription))
-        if image.format == "TIFF" and image.mode == "RGB" and tags[ExifTags.Base.BitsPerSample][0] > 8:
-            array = tifffile.imread(path)  # Pillow would keep only the top 8 bits
-            array = np.moveaxis(array, 0, -1) if len(array) == 3 else array
+        if image.format == "TIFF" and image.mode not in INDIRECT:
+            array = _tiff_pixels(path)
         else:
             upright = ImageOps.exif_transpose(image)
-            array = np.asarray(upright.convert("RGB") if image.mode in ("P", "CMYK", "YCbCr") else upright)
+            array = np.asarray(upright.convert("RGB") if image.mode in INDIRECT else upright)
         own = json.loads(text)["ctsdk"] if text.startswith(TAG) else {}
     pixels = grey(array, str(path))
     # Editors keep the description of an image that they resize or retouch.

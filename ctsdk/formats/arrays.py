@@ -10,9 +10,9 @@ import tifffile
 
 from ctsdk.data.stack import Stack, slabs
 from ctsdk.data.volume import Volume
-from ctsdk.errors import CtsdkError
-from ctsdk.formats.images import image_files, in_order, irregularity, open_file, open_files
-from ctsdk.geometry.grid import MM_PER_UNIT, Grid
+from ctsdk.errors import CtsdkError, reading
+from ctsdk.formats.images import image_files, in_order, irregularity, open_file, open_files, orientation
+from ctsdk.geometry.grid import Grid, mm_per
 from ctsdk.storage.outputs import suffix
 
 CLASSIC_TIFF_BYTES = 2**32 - 2**25
@@ -62,16 +62,19 @@ def _placed(images: Stack, path: Path) -> Volume:
     metadata: dict[str, Any] = {}
     grid = Grid(images.shape)
     if suffix(path) in (".tif", ".tiff"):
-        with tifffile.TiffFile(path) as file:
+        with reading(path, "a TIFF file"), tifffile.TiffFile(path) as file:
             page: Any = file.pages[0]
             metadata, (per_x, per_y) = file.imagej_metadata or {}, page.resolution
+    # ImageJ names the unit of y or z only where it differs from that of x, and escapes what is not ASCII.
+    units = [str(metadata.get(f"{axis}unit", metadata.get("unit"))) for axis in "zyx"]
+    mm = [mm_per(unit.replace("\\u00B5", "u").replace("\\u00C5", "å")) for unit in units]
     # A single slice does not say how far away the next one is.
-    stacked = "spacing" in metadata or metadata.get("images", 1) == len(images)
-    mm = MM_PER_UNIT.get(str(metadata.get("unit")).replace("\\u00B5", "u")) if stacked else None
-    if mm:
-        sizes = np.array([metadata.get("spacing", 1), 1 / per_y, 1 / per_x]) * mm
+    if placed := all(mm) and ("spacing" in metadata or metadata.get("images", 1) == len(images)):
+        sizes = np.array([metadata.get("spacing", 1), 1 / per_y, 1 / per_x]) * np.array(mm)
         origin = -sizes * [metadata.get(f"{axis}origin", 0) for axis in "zyx"]
-        grid = Grid.from_origin(images.shape, sizes, origin[::-1])
+        order = [0, 2, 1] if orientation(page)[0] else [0, 1, 2]
+        grid = Grid.from_origin(images.shape, sizes[order], origin[order][::-1])
     notice, own = str(metadata.get("notice", "")), json.loads(metadata.get("ctsdk", "{}"))
     values: Any = Stack(images.shape, images.read)
-    return Volume(values, grid, metadata.get("vunit") or None, bool(mm), notice, own)
+    unit = None if metadata.get("vunit") in ("", "Gray Value") else metadata.get("vunit")
+    return Volume(values, grid, unit, placed, notice, own)

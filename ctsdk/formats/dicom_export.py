@@ -1,6 +1,7 @@
 """Volumes as DICOM CT series. They are always derived, and belong to no real patient."""
 
 import hashlib
+import io
 import json
 import math
 from pathlib import Path
@@ -16,6 +17,7 @@ from ctsdk.errors import CtsdkError
 from ctsdk.formats.dicom_series import PRIVATE
 
 LEVELS = 65535
+RESCALE_TYPES = ("HU", "HU_MOD", "OD", "MGML", "Z_EFF", "ED", "EDW", "PCT")  # the units that DICOM has a term for
 # The standard wants these present, and lets them be empty.
 UNKNOWN = (
     "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime", "ReferringPhysicianName", "AccessionNumber",
@@ -42,7 +44,9 @@ def write_series(folder: Path, volume: Volume) -> None:
 
     header = _header(volume, digest.hexdigest())
     header.RescaleIntercept, header.RescaleSlope = intercept, slope
-    header.WindowCenter, header.WindowWidth = _text((low + high) / 2, max(high - low, 1))
+    header.WindowCenter, header.WindowWidth = _text((low + high) / 2, high - low or 1)
+    if not rounded or high - low < 1:
+        header.VOILUTFunction = "LINEAR_EXACT"  # the default function counts in whole numbers, and needs a width of 1
     folder.mkdir()
     for start, slab in slabs(volume.data):
         for index, image in enumerate(slab, start):
@@ -52,7 +56,9 @@ def write_series(folder: Path, volume: Volume) -> None:
             header.SliceLocation = header.ImagePositionPatient[2]
             levels = np.round((image.astype(float) - float(intercept)) / float(slope))
             header.PixelData = levels.clip(0, LEVELS).astype("<u2").tobytes()
-            header.save_as(folder / f"ctsdk-{index + 1:05}.dcm", enforce_file_format=True)
+            # Through memory, since pydicom puts a traceback in the message of a disk's error.
+            header.save_as(encoded := io.BytesIO(), enforce_file_format=True)
+            (folder / f"ctsdk-{index + 1:05}.dcm").write_bytes(encoded.getbuffer())
 
 
 def _header(volume: Volume, digest: str) -> pydicom.Dataset:
@@ -90,7 +96,7 @@ def _header(volume: Volume, digest: str) -> pydicom.Dataset:
         "BitsStored": 16,
         "HighBit": 15,
         "PixelRepresentation": 0,
-        "RescaleType": "HU" if volume.unit == "HU" else "US",
+        "RescaleType": volume.unit if volume.unit in RESCALE_TYPES else "US",
         **({"SyntheticData": "YES"} if synthetic else {}),
     }
     for keyword, value in values.items():

@@ -14,11 +14,12 @@ import tifffile
 from natsort import natsort_keygen, ns
 
 from ctsdk.data.stack import Stack
-from ctsdk.errors import CtsdkError, reading
+from ctsdk.errors import CtsdkError, note_input, reading
 from ctsdk.storage.outputs import suffix
 
 EXTENSIONS = (".tif", ".tiff", ".png")
 MAX_SIDE, MAX_IMAGES = 16384, 1_000_000
+UNCALIBRATED = 20  # ImageJ's number for no calibration function
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # what it would log is raised here
 
@@ -63,6 +64,8 @@ def irregularity(files: Sequence[Path]) -> str | None:
 
 def open_files(files: Sequence[Path]) -> Stack:
     """One image from each file."""
+    for file in files:
+        note_input(file)
     first = open_file(files[0])
 
     def read(index: int) -> np.ndarray:
@@ -100,7 +103,7 @@ def open_file(path: Path, sinogram: bool = False) -> Stack:
                 if colours.shape[2] > 2 and (colours[..., 1:3] != colours[..., :1]).any():
                     raise CtsdkError(f"{path} holds colour images, but grey ones are needed.")
                 image = colours[..., 0]
-            return image.reshape(shape[1:])
+            return np.ascontiguousarray(image.reshape(shape[1:]))
 
     return Stack(shape, read, dtype.newbyteorder("="))
 
@@ -115,6 +118,7 @@ def from_array(array: Any, name: str, sinogram: bool = False) -> Stack:
 
 def raw_reader(path: Path, shape: tuple[int, ...], dtype: np.dtype, offset: int) -> Callable[[int], np.ndarray]:
     """Reads images that lie one after another. A memory map would count the whole file as this process's memory."""
+    note_input(path)
     pixels = math.prod(shape[1:])
     if (size := path.stat().st_size) < (needed := offset + shape[0] * pixels * dtype.itemsize):
         raise OSError(f"it has {size:,} bytes, but {' x '.join(map(str, shape))} values need {needed:,}")
@@ -157,31 +161,73 @@ def _open_png(path: Path, _: bool) -> Opened:
     return (1, height, width), dtype, lambda _: imagecodecs.png_decode(path.read_bytes())
 
 
+def orientation(page: Any) -> tuple[bool, int, int]:
+    """What a TIFF page's Orientation tag asks for: whether to transpose, and then the steps along rows and columns."""
+    tag = page.tags.valueof("Orientation", 1)
+    return tag in (5, 6, 7, 8), -1 if tag in (3, 4, 7, 8) else 1, -1 if tag in (2, 3, 6, 7) else 1
+
+
+def oriented(image: np.ndarray, page: Any) -> np.ndarray:
+    """The (rows, columns, ...) pixels of a TIFF page, with the top row first and the left column first."""
+    transposed, down, across = orientation(page)
+    return (image.swapaxes(0, 1) if transposed else image)[::down, ::across]
+
+
+def calibration(file: tifffile.TiffFile, path: Path) -> Callable[[np.ndarray], np.ndarray]:
+    """From stored integers to the values that ImageJ shows. It saves signed 16 bits as unsigned, with an offset."""
+    described: dict[str, Any] = file.imagej_metadata or {}
+    function, dtype = described.get("cf", UNCALIBRATED), np.dtype(file.pages[0].dtype)
+    if function == UNCALIBRATED or dtype.kind == "f":
+        return lambda image: image
+    if function not in range(4):  # the polynomials, of degree cf + 1
+        raise CtsdkError(
+            f"{path} has an ImageJ calibration that is no polynomial (cf={function}). "
+            "Apply it in ImageJ with Image > Type > 32-bit, and save again."
+        )
+    polynomial = np.polynomial.Polynomial([float(described[f"c{power}"]) for power in range(function + 2)])
+    shift = 32768.0 if dtype == np.int16 else 0.0  # ImageJ calibrates its own, unsigned values
+    return lambda image: np.asarray(polynomial(image + shift), np.float32)
+
+
 def _open_tiff(path: Path, _: bool) -> Opened:
     with tifffile.TiffFile(path) as file:
         page: Any = file.pages[0]
-        size = (page.imagelength, page.imagewidth)
+        size = _upright_size(page, page)
         dtype = np.dtype(page.dtype).newbyteorder(file.byteorder)
         _check(path, (1, *size), dtype)
-        stated = _stated_count(file, size)
-        if page.samplesperpixel > 1 and page.planarconfig == 2:  # a stack of 3 or 4, which writers take for colour
-            return (page.samplesperpixel, *size), dtype, lambda index: tifffile.imread(path)[index]
-        offsets = [other.offset for other in file.pages if not getattr(other, "is_reduced", False)]
-        if len(offsets) == 1 and page.is_final and page.samplesperpixel == 1 and (stated > 1 or _ends(file)):
-            # ImageJ describes only the first page of a stack above 4 GB.
-            return (stated, *size), dtype, raw_reader(path, (stated, *size), dtype, page.dataoffsets[0])
-        if len(offsets) < stated or not _ends(file):
-            raise OSError(f"it breaks off after {len(offsets)} images")
+        count, decode = _tiff_images(file, path, dtype)
+        calibrated = calibration(file, path)
+    return (count, *size), calibrated(np.zeros(1, dtype)).dtype, lambda index: calibrated(decode(index))
+
+
+def _upright_size(page: Any, tagged: Any) -> tuple[int, int]:
+    return (page.imagewidth, page.imagelength) if orientation(tagged)[0] else (page.imagelength, page.imagewidth)
+
+
+def _tiff_images(file: tifffile.TiffFile, path: Path, dtype: np.dtype) -> tuple[int, Callable[[int], np.ndarray]]:
+    first: Any = file.pages[0]
+    size = (first.imagelength, first.imagewidth)
+    stated = _stated_count(file, size)
+    if first.samplesperpixel > 1 and first.planarconfig == 2:  # a stack of 3 or 4, which writers take for colour
+        return first.samplesperpixel, lambda index: oriented(tifffile.imread(path)[index], first)
+    offsets = [other.offset for other in file.pages if not getattr(other, "is_reduced", False)]
+    if len(offsets) == 1 and first.is_final and first.samplesperpixel == 1 and (stated > 1 or _ends(file)):
+        # ImageJ describes only the first page of a stack above 4 GB.
+        read = raw_reader(path, (stated, *size), dtype, first.dataoffsets[0])
+        return stated, lambda index: oriented(read(index), first)
+    if len(offsets) < stated or not _ends(file):
+        raise OSError(f"it breaks off after {len(offsets)} images")
 
     def decode(index: int) -> np.ndarray:
         with tifffile.TiffFile(path) as file:
             file.filehandle.seek(offsets[index])
             page = tifffile.TiffPage(file, index)
-            if (page.imagelength, page.imagewidth) != size:
+            tagged = page if "Orientation" in page.tags else first  # some writers tag only the first page
+            if _upright_size(page, tagged) != _upright_size(first, first):
                 raise OSError(f"page {index + 1} differs in size from the first")
-            return page.asarray(maxworkers=1)
+            return oriented(page.asarray(maxworkers=1), tagged)
 
-    return (len(offsets), *size), dtype, decode
+    return len(offsets), decode
 
 
 def _stated_count(file: tifffile.TiffFile, size: tuple[int, int]) -> int:

@@ -35,7 +35,9 @@ def read_nifti(path: Path) -> Volume:
         raise CtsdkError(f"{path} has shape {image.shape}, but one 3D volume is needed.")
     Grid(image.shape[2::-1], image.header.get_zooms()[2::-1]).require_memory(12, f"Reading {path}")
     data = np.asarray(image.dataobj, dtype=np.float32).reshape(image.shape[:3])
-    affine = FLIP @ image.affine
+    # Without either transform ITK lays i, j and k along LPS from the origin; nibabel would mirror and centre them.
+    oriented = image.header["qform_code"] or image.header["sform_code"]
+    affine = FLIP @ image.affine if oriented else np.diag([*image.header.get_zooms()[:3], 1.0])
     affine[:3] *= MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
     turn = nibabel.io_orientation(affine)
     affine = affine @ nibabel.orientations.inv_ornt_aff(turn, data.shape)

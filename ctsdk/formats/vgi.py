@@ -10,7 +10,7 @@ import numpy as np
 
 from ctsdk.data.stack import Stack, slabs
 from ctsdk.data.volume import Volume
-from ctsdk.errors import CtsdkError
+from ctsdk.errors import CtsdkError, reading
 from ctsdk.formats.images import raw_reader
 from ctsdk.formats.tables import read_text
 from ctsdk.geometry.grid import MM_PER_UNIT, Grid
@@ -123,7 +123,8 @@ def read_vgi(path: Path) -> Volume:
     skip = int(stored.get("skipheader", 0))
     if (size := data.stat().st_size) != (needed := skip + math.prod(shape) * dtype.itemsize):
         raise CtsdkError(f"{data} has {size:,} bytes, but {header.name} describes {needed:,}. Copy both again.")
-    read = raw_reader(data, shape, dtype, skip)
+    with reading(data, "a file of raw values"):
+        read = raw_reader(data, shape, dtype, skip)
     x, y, z = np.where(numbers(stored, "mirror", "")[:3] != numbers(shown, "mirror", "0 0 0")[:3], -1, 1)
     values: Any = Stack(shape, lambda index: read(range(shape[0])[::z][index])[::y, ::x])
 

@@ -13,9 +13,21 @@ from ctsdk.memory import available_memory, require_memory
 
 Triple = tuple[float, float, float]
 
-MM_PER_UNIT = {"nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3, "in": 25.4}
-MM_PER_UNIT |= {"nanometer": 1e-6, "micron": 1e-3, "micrometer": 1e-3, "millimeter": 1.0, "centimeter": 10.0}
-MM_PER_UNIT |= {"meter": 1e3, "inch": 25.4}
+SI_PREFIXES = {
+    "yocto": -24, "zepto": -21, "atto": -18, "femto": -15, "pico": -12, "nano": -9, "micro": -6, "milli": -3,
+    "centi": -2, "deci": -1, "": 0, "hecto": 2, "kilo": 3, "mega": 6, "giga": 9, "tera": 12, "peta": 15, "exa": 18,
+    "zetta": 21, "yotta": 24,
+}  # fmt: skip
+MM_PER_UNIT = {"å": 1e-7, "nm": 1e-6, "um": 1e-3, "mm": 1.0, "cm": 10.0, "m": 1e3, "in": 25.4, "micron": 1e-3}
+# The lengths of OME-Zarr.
+MM_PER_UNIT |= {f"{prefix}meter": 10.0 ** (power + 3) for prefix, power in SI_PREFIXES.items()}
+MM_PER_UNIT |= {"angstrom": 1e-7, "inch": 25.4, "foot": 304.8, "yard": 914.4, "mile": 1609344.0, "parsec": 3.0856776e19}
+
+
+def mm_per(unit: str) -> float | None:
+    """The length of a unit, also as `µm`, `Microns` or `metre`; None if it is not one of length."""
+    name = unit.strip().casefold().replace("\u03bc", "u").replace("metre", "meter").replace("inches", "inch")
+    return MM_PER_UNIT.get(name.removesuffix("s") if len(name) > 3 else name)
 
 
 def triple(value: ArrayLike, name: str) -> Triple:

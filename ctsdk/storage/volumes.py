@@ -9,7 +9,7 @@ import zarr
 from ctsdk.data.stack import SLAB, slabs
 from ctsdk.data.volume import Volume
 from ctsdk.errors import CtsdkError
-from ctsdk.geometry.grid import MM_PER_UNIT, Grid
+from ctsdk.geometry.grid import Grid, mm_per
 from ctsdk.storage.store import Store, create_array, create_store
 
 CHUNKS = (SLAB, 128, 128)
@@ -51,7 +51,10 @@ def read_volume(store: Store) -> Volume:
     for step in level["coordinateTransformations"] + image.get("coordinateTransformations", []):
         factor = np.array(step.get("scale", [1] * 3)[-3:])
         scale, origin = scale * factor, origin * factor + step.get("translation", [0] * 3)[-3:]
-    mm = np.array([MM_PER_UNIT[axis.get("unit", "millimeter")] for axis in axes[-3:]])
+    units = [axis.get("unit", "millimeter") for axis in axes[-3:]]
+    if unknown := [unit for unit in units if not mm_per(unit)]:
+        raise CtsdkError(f"{store.path} has an axis in '{unknown[0]}', which is no length. Save it in millimeter.")
+    mm = np.array([mm_per(unit) for unit in units])
     grid = Grid.from_origin(data.shape[-3:], scale * mm, (origin * mm)[::-1])
     data = data if len(data.shape) == 3 else np.reshape(data, grid.shape)
     return Volume(data, grid, None, placed=all("unit" in axis for axis in axes[-3:]))
