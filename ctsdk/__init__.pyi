@@ -4,6 +4,7 @@ from . import training as training
 from .backend import Backend as Backend
 from .backend import projector as projector
 from .cluster import mapped as mapped
+from .compiling import jit as jit
 from .data.acquisition import Acquisition as Acquisition
 from .data.part import Part as Part
 from .data.plan import Plan as Plan
@@ -13,6 +14,7 @@ from .data.volume import Volume as Volume
 from .errors import CtsdkError as CtsdkError
 from .errors import CtsdkWarning as CtsdkWarning
 from .errors import address as address
+from .errors import reading as reading
 from .errors import warn as warn
 from .formats.files import load as load
 from .formats.files import save as save

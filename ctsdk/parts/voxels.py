@@ -7,14 +7,14 @@ along x, over the area that it covers in y and z, so a running sum along x gives
 import math
 
 import numpy as np
-from numba import njit
 
+from ctsdk.compiling import jit
 from ctsdk.geometry.grid import Grid
 
 MOST_CORNERS = 16  # a triangle cut to a box has at most 9
 
 
-@njit(cache=True)
+@jit()
 def _cut(
     polygon: np.ndarray, count: int, axis: int, plane: float, low: np.ndarray, high: np.ndarray
 ) -> tuple[int, int]:
@@ -37,7 +37,7 @@ def _cut(
     return lows, highs
 
 
-@njit(cache=True)
+@jit()
 def _cells(polygon: np.ndarray, count: int, axis: int) -> range:
     low = high = polygon[0, axis]
     for corner in range(1, count):
@@ -45,7 +45,7 @@ def _cells(polygon: np.ndarray, count: int, axis: int) -> range:
     return range(math.floor(low), math.floor(high) + 1 if count > 2 else 0)
 
 
-@njit(cache=True)
+@jit()
 def _deposit(piece: np.ndarray, count: int, steps: np.ndarray, z: int, y: int, x: int) -> None:
     for i in range(1, count - 1):
         area = (piece[i, 0] - piece[0, 0]) * (piece[i + 1, 1] - piece[0, 1]) / 2
@@ -55,7 +55,7 @@ def _deposit(piece: np.ndarray, count: int, steps: np.ndarray, z: int, y: int, x
         steps[z, y, x + 1] += area * depth
 
 
-@njit(cache=True)
+@jit()
 def _fill(vertices: np.ndarray, faces: np.ndarray, out: np.ndarray) -> None:
     """`vertices` are (z, y, x), with voxel i spanning i to i + 1."""
     # Per axis, two buffers take turns holding the uncut rest; a third has the piece for the next axis.

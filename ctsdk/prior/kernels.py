@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numba import njit, uintp
+from numba import uintp
 
-_kernel: Any = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+from ctsdk.compiling import jit
+
+_kernel: Any = jit(nogil=True, error_model="numpy", fastmath={"contract"})
 
 
 @_kernel

@@ -9,15 +9,17 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import config, extending, njit, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
-_SETTINGS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
-kernel: Any = njit(**_SETTINGS)
+import ctsdk
+
+_SETTINGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
+kernel: Any = ctsdk.jit(**_SETTINGS)
 # For kernels that allocate nothing. Counting references to arrays that threads share would stall them.
-inner_kernel: Any = njit(**_SETTINGS, _nrt=False)  # type: ignore[call-overload]
+inner_kernel: Any = ctsdk.jit(**_SETTINGS, _nrt=False)
 intrinsic: Any = extending.intrinsic  # untyped, as callers leave out an intrinsic's first argument
 
 _CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 import torch
 from scipy import ndimage
@@ -104,7 +103,7 @@ def _tissues(rng: np.random.Generator) -> np.ndarray:
     return np.interp(np.arange(DENSEST * WATER + 2) / WATER, old, new).clip(max=DENSEST).astype(np.float32)
 
 
-@numba.njit(fastmath=True, nogil=True, cache=True)
+@ctsdk.jit(fastmath=True, nogil=True)
 def _resample(hu: np.ndarray, rows: np.ndarray, tissues: np.ndarray, first: int, last: int) -> np.ndarray:
     """Trilinear interpolation; `rows` is (z, y, node along x, 3). Five times as fast as torch's on a CPU."""
     out = np.empty((rows.shape[0], SIZE, SIZE), np.float32)

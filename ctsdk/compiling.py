@@ -1,0 +1,21 @@
+"""Numba kernels, for the core and for plugins."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+
+
+def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """A decorator like `numba.njit(cache=True, **options)` that also works where no folder can be written.
+
+    There, each process compiles the kernel anew.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return njit(cache=True, **options)(function)
+        except RuntimeError:  # nothing is compiled yet, so only the search for a cache folder can have failed
+            return njit(**options)(function)
+
+    return decorate
