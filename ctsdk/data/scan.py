@@ -1,11 +1,14 @@
 """A scan: line integrals with their views."""
 
+import copy
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from ctsdk.data.air import check_integrals, sample_views
+from ctsdk.data.stack import without_torch
 from ctsdk.errors import CtsdkError
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
@@ -18,6 +21,7 @@ from ctsdk.physics.scanner import Scanner
 @dataclass(frozen=True, eq=False)
 class Scan:
     """`projections` is (view, row, col). For a stored scan it stays on disk until it is indexed.
+    A tensor is taken without its gradient. An array of counts or transmissions is refused: `import_scan` takes those.
 
     `views` are in the rig's frame, and `part_pose` takes CAD to rig coordinates. `grid` and `regions` are
     those of the part, if it is known, and so are `materials`. `effective_energy` is the keV at which it attenuates
@@ -36,10 +40,16 @@ class Scan:
     metadata: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "projections", without_torch(self.projections))
         if tuple(self.projections.shape) != self.views.shape:
             raise CtsdkError(
                 f"The projections have shape {self.projections.shape}, but the views need {self.views.shape}."
             )
+        if isinstance(self.projections, np.ndarray) and self.projections.size:
+            # What was imported or simulated is known to be line integrals, however much it looks like transmissions.
+            known = bool(self.made_by or self.effective_energy)
+            fix = "Make the scan with ctsdk.import_scan(images, views, flat=...)."
+            check_integrals(sample_views(self.projections), fix, only_counts=known)
 
     def __len__(self) -> int:
         return len(self.views)
@@ -48,7 +58,9 @@ class Scan:
         """The scan of some of the views, such as `scan[plan.indices]`, in memory."""
         views = np.atleast_1d(np.arange(len(self))[index])
         require_memory(4 * math.prod(self.views[views].shape), "These views", "Take fewer.")
-        return replace(self, projections=self.projections[views], views=self.views[views])
+        subset = copy.copy(self)  # not judged again, as a few views say less about the air than all of them
+        vars(subset).update(projections=self.projections[views], views=self.views[views])
+        return subset
 
     @property
     def part_views(self) -> Trajectory:

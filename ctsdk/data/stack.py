@@ -2,12 +2,14 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from ctsdk.errors import INPUT_WATCHER
 from ctsdk.memory import require_memory
 from ctsdk.progress import track
 
@@ -33,12 +35,20 @@ class Stack:
         size = math.prod(shape) * self.dtype.itemsize
         require_memory(size, f"Reading {' x '.join(map(str, shape))} values", "Give a .zarr output, which streams.")
         out = np.empty(shape, self.dtype)
-        with ThreadPoolExecutor(THREADS) as pool:
+        with ThreadPoolExecutor(THREADS, initializer=INPUT_WATCHER.set, initargs=(INPUT_WATCHER.get(),)) as pool:
             list(pool.map(lambda place: out.__setitem__(place, self.read(int(picked[place]))), range(len(out))))
         return out[:, *rest]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype=dtype)
+
+
+def without_torch(data: Any) -> Any:
+    """A tensor's values as a NumPy array, whatever its device and gradient; anything else as it is."""
+    torch = sys.modules.get("torch")  # whoever has a tensor has imported it
+    if torch is None or not isinstance(data, torch.Tensor):
+        return data
+    return (data.float() if data.dtype == torch.bfloat16 else data).detach().cpu().numpy()
 
 
 def slabs(data: Any, description: str = "Writing") -> Iterator[tuple[int, np.ndarray]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ctsdk.data.stack import slabs
+from ctsdk.data.stack import slabs, without_torch
 from ctsdk.errors import CtsdkError
 from ctsdk.geometry.grid import Grid
 
@@ -28,6 +28,7 @@ class Volume:
     made_by: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "data", without_torch(self.data))
         if tuple(self.data.shape) != self.grid.shape:
             raise CtsdkError(f"The volume has shape {self.data.shape}, but its grid has {self.grid.shape}.")
 

@@ -6,10 +6,10 @@ from functools import reduce
 
 import numpy as np
 
+from ctsdk.data.air import check_integrals, check_readings, edges, sample_views, thinned
 from ctsdk.data.stack import Stack
 from ctsdk.errors import CtsdkError, warn
 
-SAMPLES = 12  # views from which the air level and stuck pixels are judged
 LEAST_GAIN = 0.05  # of the usual one
 
 Level = np.ndarray | float
@@ -34,14 +34,19 @@ class Correction:
         self._logarithm = not line_integrals
         self._ceiling: int | None = None  # the reading of a saturated pixel
         self.air_level: float | None = None
-        samples = images[np.unique(np.linspace(0, len(images) - 1, SAMPLES).round().astype(int))]
+        samples = sample_views(images)
         if line_integrals:
-            _check_integrals(samples)
+            check_integrals(samples, "Leave out --line-integrals, and give the level of air as --flat.")
             self._scale = np.ones(images.shape[1:], np.float32)
         else:
             self._scale = self._calibrate(samples, flat)
         if dead is not None:
             self._scale[dead] = np.nan
+        if not line_integrals:
+            signal, dark, scale = (
+                thinned(np.broadcast_to(each, samples.shape)) for each in (samples, self._dark, self._scale)
+            )
+            check_readings((signal - dark) * scale)
         self._lost = np.zeros(len(images), np.int64)
         self._always_lost, self._lock = np.ones(images.shape[1:], bool), threading.Lock()
         self._check_losses(np.mean([np.isnan(self._measure(image)).mean() for image in samples]))
@@ -67,7 +72,10 @@ class Correction:
             raise CtsdkError("--flat is not brighter than --dark, or than 0, in most pixels. Are the two swapped?")
         usual = np.median(gain[alive])
         if (ratio := np.median(np.nan_to_num(signal)) / usual) > 1.5:
-            raise CtsdkError(f"The images are {ratio:.3g} times as bright as --flat. Give one of the same exposure.")
+            raise CtsdkError(
+                f"The images are {ratio:.3g} times as bright as --flat. Give one of the same exposure; "
+                "or, if they are logarithms, --line-integrals instead."
+            )
         if samples.dtype.kind == "f" and usual > 1000 and np.percentile(np.nan_to_num(signal), 99) < 20:
             raise CtsdkError(
                 "The images are far darker than the flat field. If they are logarithms, add --line-integrals."
@@ -129,20 +137,12 @@ def _stride(samples: np.ndarray, axis: int) -> int:
 
 def _air_level(samples: np.ndarray) -> float | None:
     """The level that much of the images' edges shares, if nothing inside is much brighter."""
-    sides = [samples[:, :, [0, -1]], *([samples[:, [0, -1]]] if samples.shape[1] > 8 else [])]
-    edge = np.nan_to_num(np.concatenate([side.ravel() for side in sides]), posinf=0, neginf=0)
+    edge = np.nan_to_num(edges(samples), posinf=0, neginf=0).ravel()
     bright = edge[edge > 0.8 * np.percentile(edge, 85)]
     if len(bright) < len(edge) / 4:
         return None
     level = float(np.median(bright))
     return level if 0 < np.percentile(np.nan_to_num(samples), 98) < 1.25 * level else None
-
-
-def _check_integrals(samples: np.ndarray) -> None:
-    values = samples[:, :: _stride(samples, 1), :: _stride(samples, 2)].astype(np.float32)
-    counts = samples.dtype.kind in "ui" and np.percentile(values, 90) > 50
-    if counts or (_air_level(values) or 0) > 1000:
-        raise CtsdkError("The images hold a detector's counts, not logarithms. Leave out --line-integrals.")
 
 
 def _stuck(samples: np.ndarray) -> np.ndarray:
