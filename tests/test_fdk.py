@@ -86,6 +86,27 @@ def test_other_paths_are_refused_with_a_method_that_works(name):
         ctsdk.reconstruct(ctsdk.Scan(np.zeros(views.shape, "f4"), views, grid=GRID), "fdk")
 
 
+@pytest.mark.parametrize("level", [False, True], ids=["facing the source", "parallel to the plate"])
+@pytest.mark.parametrize("tilt", [20, 45, 60])
+def test_laminography_is_refused_as_such(tilt, level):
+    turn, rise = np.radians(TURN), np.radians(tilt)
+    towards = np.column_stack([np.cos(turn), np.sin(turn), np.full(len(turn), np.tan(rise))])
+    views = ctsdk.Trajectory.facing(
+        towards, source_distance=300, detector_distance=600, pixel_size=4, detector_shape=(16, 20)
+    )
+    if level:
+        steps = np.tile([4, 0, 0, 0, 4, 0], (len(turn), 1))
+        views = ctsdk.Trajectory.from_vectors(np.hstack([views.source, views.detector, steps]), (16, 20))
+    with pytest.raises(ctsdk.CtsdkError, match=f"{tilt} degrees out of the circle's plane, as in laminography"):
+        ctsdk.reconstruct(ctsdk.Scan(np.zeros(views.shape, "f4"), views, grid=GRID), "fdk")
+
+
+def test_a_source_that_stands_still_is_refused_as_such():
+    views = moved(RING[[0] * 120], 0 * RISE, 40 * RISE)
+    with pytest.raises(ctsdk.CtsdkError, match="source does not move"):
+        ctsdk.reconstruct(ctsdk.Scan(np.zeros(views.shape, "f4"), views, grid=GRID), "fdk")
+
+
 def test_a_robots_wobble_is_no_reason_to_refuse():
     views = moved(CIRCLES["two turns"], *np.random.default_rng(1).normal(0, 0.2, (2, 130, 3)))
     assert_recovers(ctsdk.reconstruct(exact_scan(views, SHAPE, GRID), "fdk"), SHAPE, values=(1, 2.5))

@@ -27,9 +27,7 @@ def compare(a: Volume | Part | PathLike, b: Volume | Part | PathLike, *, roi: An
     volumes = [item for item in pair if isinstance(item, Volume)]
     energy = next((v.metadata["effective_energy"] for v in volumes if "effective_energy" in v.metadata), None)
     if energy is None and len(volumes) == 1:
-        raise CtsdkError(
-            "The volume does not say at which energy to take the part, as those from `reconstruct` do (.npy aside)."
-        )
+        raise CtsdkError(_why_no_energy(volumes[0]))
     first, second = (item.attenuation(energy or 100.0) if isinstance(item, Part) else item for item in pair)
     if first.unit and second.unit and first.unit != second.unit:
         raise CtsdkError(f"A volume in {first.unit} cannot be compared with one in {second.unit}.")
@@ -44,3 +42,13 @@ def compare(a: Volume | Part | PathLike, b: Volume | Part | PathLike, *, roi: An
     if regions and not (first.placed or second.placed):
         raise CtsdkError("--roi is in mm, but neither file gives a voxel size. Use .zarr, .nii.gz or .tif.")
     return measure(first.data, second.data, first.grid if first.placed else second.grid, regions)
+
+
+def _why_no_energy(volume: Volume) -> str:
+    if volume.unit not in (None, "1/mm"):
+        return f"A volume in {volume.unit} cannot be compared with a part, whose attenuation is in 1/mm."
+    return (
+        "A part's attenuation depends on the energy, and the volume records none. A measured scan has an effective "
+        "energy only if its spectrum and material are known: reconstruct it with --scanner and --material, and not "
+        "to .npy, which keeps no metadata. Or compare with `part.attenuation(keV)`, in Python."
+    )

@@ -37,17 +37,22 @@ class Circle:
         radii = np.linalg.norm(flat - fit, axis=1)
         circle = cls(middle + fit @ plane, axis, np.arctan2(*(flat - fit).T[::-1]) % (2 * np.pi))
 
+        if np.ptp(views.source, axis=0).max() < np.linalg.norm(views.u, axis=1).min() / 1000:
+            refuse("the source does not move")
         off = np.hypot(radii - radii.mean(), (views.source - middle) @ axis).max()
+        astray = f"the sources lie up to {off:.3g} mm off any circle"
+        if off > WOBBLE * radii.mean():
+            refuse(astray)
         ahead = views.detector - views.source
         rise = ahead @ axis / np.linalg.norm(np.cross(ahead, axis), axis=1).clip(1e-9)
-        heights = (views.source - circle.center) @ axis + rise * radii
-        pixel = np.median(views.pixel_size_at(circle.center))
-        drifts = off > pixel / 2 and np.ptp(heights) > DRIFT * pixel * max(views.detector_shape)
-        if off > WOBBLE * radii.mean() or drifts:
-            refuse(f"the sources lie up to {off:.3g} mm off any circle")
         tilt = np.degrees(np.arctan(np.median(np.abs(rise))))
         if tilt > TILT and np.median(circle._plane_meets(views)) < 1:
-            refuse(f"the views look {tilt:.0f} degrees out of the circle's plane")
+            refuse(f"the views look {tilt:.0f} degrees out of the circle's plane, as in laminography")
+        # Only now is the circle's centre known to be in the beam, where a pixel has a size.
+        heights = (views.source - circle.center) @ axis + rise * radii
+        pixel = np.median(views.pixel_size_at(circle.center))
+        if off > pixel / 2 and np.ptp(heights) > DRIFT * pixel * max(views.detector_shape):
+            refuse(astray)
         return circle
 
     def _plane_meets(self, views: "ctsdk.Trajectory") -> np.ndarray:
