@@ -95,7 +95,7 @@ class GpuOperator(Operator):
 
     def _forward(self, volume: Array, out: Array) -> None:
         volume, out = as_tensor(volume), as_tensor(out)
-        for batch in self._batches(self._single):
+        for batch in self._batches(self._single, spares=bool(self._single.any())):
             out[batch] = self._project(self._ahead(volume, batch), self._centred[batch])
 
     def _add_adjoint(self, projections: Array, out: Array) -> None:
@@ -140,19 +140,22 @@ class GpuOperator(Operator):
         near = self._single[batch.start] or cones.at_corners(self._falloff(self._centred[batch]), self.grid).min() <= 0
         return back.nan_to_num_(0, 0, 0) if near else back
 
-    def _batches(self, single: np.ndarray) -> Iterator[slice]:
-        start, most = 0, self._batch_size()
+    def _batches(self, single: np.ndarray, spares: bool = True) -> Iterator[slice]:
+        """Runs of views that fit beside the volumes that the call is yet to allocate on the GPU."""
+        unmade = 2 * (spares and not self._spare)
+        masked = 1.25 * self._single.any()  # `_ahead` makes a copy, and a mask of bytes
+        start, most = 0, self._batch_size(1 if self.on_host else 1 + unmade + masked)
         for alone, run in groupby(single.tolist()):
             stop, step = start + len(list(run)), 1 if alone else most
             yield from (slice(first, min(first + step, stop)) for first in range(start, stop, step))
             start = stop
 
-    def _batch_size(self, volumes: int = 1) -> int:
+    def _batch_size(self, volumes: float) -> int:
         """How many views fit beside `volumes`, of which one is the library's copy in a texture."""
         if max(*self.grid.shape, *self.views.detector_shape) > LONGEST_SIDE:
             raise CtsdkError(f"A GPU takes at most {LONGEST_SIDE:,} voxels or pixels a side. Use --projector cpu.")
         pixels = math.prod(self.views.detector_shape)
-        view, fixed = 4 * 4 * pixels, 4 * self.grid.size * volumes + RESERVE  # a batch is held up to four times
+        view, fixed = 4 * 4 * pixels, int(4 * self.grid.size * volumes) + RESERVE  # a batch is held up to four times
         wanted = max(1, min(len(self), BATCH_PIXELS // pixels, BATCH_VIEWS))
         free, total = torch.cuda.mem_get_info(self.gpu)
         if free < max(fixed + wanted * view, self._least_free(total)):

@@ -1,15 +1,17 @@
-"""ASTRA's direct API. Its projections are indexed (row, view, col)."""
+"""ASTRA's kernels, on tensors that it links to. Its projections are indexed (row, view, col)."""
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import ExitStack
 
 import astra
 import numpy as np
 import torch
+from astra import experimental
+from astra.log import AstraError
 from torch import Tensor
 
 import ctsdk
-from ctsdk_astra.geometry import Projectors, slopes, stepping_axes
+from ctsdk_astra.geometry import Projectors, projection_geometry, slopes, stepping_axes, volume_geometry
 
 STEEPEST = 2.5
 
@@ -29,7 +31,7 @@ class AstraOperator(ctsdk.GpuOperator):
         order = np.argsort(stepping_axes(views, self.grid), kind="stable")
         rows, cols = views.detector_shape
         images = volume.new_empty((rows, len(views), cols))
-        self._call(astra.projector3d.direct_FP, views[order], volume, images)
+        self._call(experimental.do_composite_FP, views[order], volume, images)
         images = images.transpose(0, 1)
         return images[np.argsort(order)] if (np.diff(order) < 0).any() else images
 
@@ -45,14 +47,24 @@ class AstraOperator(ctsdk.GpuOperator):
 
     def _smear(self, images: Tensor, views: ctsdk.Trajectory) -> Tensor:
         volume = self._spare_volumes()[0]
-        self._call(astra.projector3d.direct_BP, views, images.transpose(0, 1).contiguous(), volume)
+        self._call(experimental.do_composite_BP, views, volume, images.transpose(0, 1).contiguous())
         return volume
 
     def _falloff(self, views: ctsdk.Trajectory) -> np.ndarray:
         return self._adjoint_falloff(views)
 
-    def _call(self, direct: Callable[..., Any], views: ctsdk.Trajectory, data: Tensor, out: Tensor) -> None:
+    def _call(self, kernel: Callable[..., None], views: ctsdk.Trajectory, volume: Tensor, images: Tensor) -> None:
+        """`direct_FP` and `direct_BP` would spare the linking, but they return as usual when they have failed."""
         astra.set_gpu_index(self.gpu)
         # ASTRA works on a stream of its own, and waits for that before it returns.
         torch.cuda.current_stream(self.gpu).synchronize()
-        direct(self._projectors(views), data, out=out)
+        linked = ("-vol", volume_geometry(self.grid), volume), ("-sino", projection_geometry(views), images)
+        with ExitStack() as links:
+            ids = []
+            for data in linked:
+                ids.append(astra.data3d.link(*data))
+                links.callback(astra.data3d.delete, ids[-1])
+            try:
+                kernel(self._projectors(views), ids[:1], ids[1:])
+            except AstraError as error:
+                raise self._too_large(f"ASTRA failed, most likely for lack of GPU memory ({error})") from error

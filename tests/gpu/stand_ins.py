@@ -9,6 +9,8 @@ from types import ModuleType, SimpleNamespace
 
 import astra
 import numpy as np
+from astra import experimental
+from astra.log import AstraError
 from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
@@ -40,24 +42,38 @@ class Astra:
     """Reads the geometry back from the real ASTRA, which also judges the arrays."""
 
     def __init__(self, patch):
-        self.calls = []
+        self.calls, self.linked, self.out_of_memory = [], {}, False
+        self._link, self._delete = astra.data3d.link, astra.data3d.delete
         patch.setattr(astra, "use_cuda", lambda: True)
         patch.setattr(astra, "set_gpu_index", lambda index: None)
-        patch.setattr(astra.projector3d, "direct_FP", self.forward)
-        patch.setattr(astra.projector3d, "direct_BP", self.back)
+        patch.setattr(astra.data3d, "link", self.link)
+        patch.setattr(astra.data3d, "delete", self.delete)
+        patch.setattr(experimental, "do_composite_FP", self.forward)
+        patch.setattr(experimental, "do_composite_BP", self.back)
 
-    def _open(self, projector, volume, projections):
-        assert on_gpu(volume) and on_gpu(projections)
-        grid, views = astra.projector3d.volume_geometry(projector), astra.projector3d.projection_geometry(projector)
-        volume, projections = host_view(volume), host_view(projections)
-        astra.data3d.delete([astra.data3d.link("-vol", grid, volume), astra.data3d.link("-sino", views, projections)])
+    def link(self, kind, geometry, tensor):
+        assert on_gpu(tensor)
+        number = self._link(kind, geometry, host_view(tensor))
+        self.linked[number] = host_view(tensor)
+        return number
+
+    def delete(self, number):
+        self._delete(number)
+        del self.linked[number]
+
+    def _open(self, projector, volume_ids, projection_ids):
+        if self.out_of_memory:
+            raise AstraError("Failed to perform FP: Error allocating GPU memory")
+        assert astra.projector3d.is_cuda(projector)
+        grid, views = map(astra.data3d.get_geometry, volume_ids + projection_ids)
+        volume, projections = map(self.linked.get, volume_ids + projection_ids)
         low, high = (np.array([grid["options"][f"Window{end}{a}"] for a in "XYZ"]) for end in ("Min", "Max"))
         vectors = np.reshape(views["Vectors"], (-1, 4, 3)) - [(low + high) / 2, (low + high) / 2, [0] * 3, [0] * 3]
         self.calls.append(len(vectors))
         return volume, projections, (high - low) / volume.shape[::-1], vectors
 
-    def forward(self, projector, volume, *, out):
-        volume, out, spacing, vectors = self._open(projector, volume, out)
+    def forward(self, projector, volume_ids, projection_ids):
+        volume, out, spacing, vectors = self._open(projector, volume_ids, projection_ids)
         counts = np.array(volume.shape[::-1])
         for view, (source, detector, u, v) in enumerate(vectors / spacing):
             axis, rays = np.abs(detector - source).argmax(), _pixels(detector, u, v, *out.shape[::2]) - source
@@ -67,8 +83,8 @@ class Astra:
             sums = _linear(volume, indices.T[::-1]).sum(axis=1) * np.linalg.norm(steps * spacing, axis=1)
             out[:, view] = sums.reshape(out.shape[::2])
 
-    def back(self, projector, projections, *, out):
-        out, projections, spacing, vectors = self._open(projector, out, projections)
+    def back(self, projector, volume_ids, projection_ids):
+        out, projections, spacing, vectors = self._open(projector, volume_ids, projection_ids)
         out[:], points = 0, _centres(out.shape, spacing)
         for view, (source, detector, u, v) in enumerate(vectors):
             with np.errstate(all="ignore"):

@@ -6,6 +6,7 @@ import astra
 import numpy as np
 import pytest
 import torch
+from astra import experimental
 
 import ctsdk
 from ctsdk.backend import choose_backend
@@ -33,7 +34,7 @@ def test_the_default_is_the_fastest_on_the_device(pretend):
     ("owner", "name", "broken", "cause"),
     [
         (astra, "use_cuda", lambda: False, "finds no GPU"),
-        (astra.projector3d, "direct_FP", lambda _, volume, out: out.zero_(), "trial projection wrong"),
+        (experimental, "do_composite_FP", lambda _, __, ids: astra.data3d.store(*ids, 0), "trial projection wrong"),
         (astra, "projector3d", None, "not the ASTRA Toolbox 2.5"),
         (sys.modules["ctsdk_astra.projector"], "find_spec", lambda _: None, r"ctsdk\[astra\]"),
     ],
@@ -110,6 +111,30 @@ def test_too_little_memory_gets_a_message_unless_torch_can_give_it_back(pretend,
             call()
     pretend.memory.cached = pretend.memory.total - free
     assert operator.forward(VOLUME).any()
+
+
+@pytest.mark.parametrize("call", ["forward", "adjoint", "spread"])
+def test_astra_running_out_of_memory_gets_a_message_and_leaves_nothing_linked(pretend, call):
+    operator, data = ctsdk.projector(GRID, VIEWS), VOLUME if call == "forward" else np.ones(VIEWS.shape)
+    pretend.astra.out_of_memory = True
+    with pytest.raises(ctsdk.CtsdkError, match=r"Error allocating GPU memory.*--projector cpu"):
+        getattr(operator, call)(data)
+    pretend.astra.out_of_memory = False
+    assert getattr(operator, call)(data).any() and not pretend.astra.linked
+
+
+def test_the_memory_check_counts_the_spare_volumes_until_they_are_made(pretend):
+    operator, image = ctsdk.projector(GRID, VIEWS[0]), np.ones(VIEWS[0].shape, "f4")
+    least = 2**27 + VOLUME.nbytes + 4 * image.nbytes
+    pretend.memory.free = least + 2 * VOLUME.nbytes - 1
+    assert operator.forward(VOLUME).any()
+    for call in operator.adjoint, operator.spread:
+        with pytest.raises(ctsdk.CtsdkError, match="GiB of GPU memory"):
+            call(image)
+    pretend.memory.free += 1
+    assert operator.spread(image).any()
+    pretend.memory.free = least
+    assert operator.spread(image).any()
 
 
 def test_a_view_of_art_is_two_calls_and_makes_nothing_anew(pretend, monkeypatch):
