@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import map_coordinates
 
 import ctsdk
 from truth import Blob, Ellipsoids, error, free_poses, rays
@@ -109,6 +110,38 @@ def test_spread_gives_each_voxel_the_value_on_which_it_lands(poses):
     operator = ctsdk.projector(GRID, views)
     difference = np.abs(operator.spread(directions[..., 0] + 2) - expected)[seen.reshape(GRID.shape)]
     assert np.quantile(difference, 0.98) < 0.003
+
+
+def landed(grid, views, images, falloff):
+    """`spread`, worked out for each voxel."""
+    points = np.stack(np.broadcast_arrays(*grid.coordinates()), axis=-1).reshape(-1, 3)
+    total = np.zeros(grid.size)
+    for image, pixels, depth in zip(images, *views.project(points), strict=True):
+        seen = (depth > 0) & ((pixels >= -0.5) & (pixels <= np.array(image.shape) - 0.5)).all(axis=1)
+        total[seen] += map_coordinates(image, pixels[seen].T, order=1, mode="nearest") / depth[seen] ** (2 * falloff)
+    return total.reshape(grid.shape)
+
+
+@pytest.mark.parametrize("falloff", [False, True])
+@pytest.mark.parametrize(
+    ("distance", "pixel", "shape"),
+    [(3, 2.5, (70, 90)), (9, 1.0, (50, 60)), (9, 0.2, (30, 30)), (5, 2, (1, 90)), (5, 2, (40, 1)), (45, 15, (70, 90))],
+)
+def test_spread_has_no_seams_with_a_source_inside_the_grid_or_a_very_wide_cone(distance, pixel, shape, falloff):
+    views = free_poses(5, 4, distance, pixel, shape, center=CENTER)
+    images = np.random.default_rng(0).uniform(1, 2, views.shape).astype("f4")
+    operator, expected = ctsdk.projector(GRID, views), landed(GRID, views, images, falloff)
+    singly = sum(operator[view].spread(images[[view]], falloff=falloff) for view in range(len(views)))
+    for result in operator.spread(images, falloff=falloff), singly:
+        np.testing.assert_allclose(result, expected, rtol=1e-5)
+
+
+def test_spread_takes_sources_inside_and_outside_the_grid_together():
+    inside, outside = (free_poses(9, 4, distance, 1, (120, 120), center=CENTER) for distance in (5, 300))
+    views = ctsdk.Trajectory(np.stack([inside.vectors, outside.vectors], axis=1).reshape(-1, 12), (120, 120))
+    images = np.broadcast_to(np.arange(-9, 9, dtype="f4")[:, None, None], views.shape)
+    expected = landed(GRID, views, images, False).clip(-3)
+    np.testing.assert_allclose(ctsdk.projector(GRID, views).spread(images, minimum=-3), expected, atol=1e-4)
 
 
 def test_the_interface_spreads_with_any_backend():

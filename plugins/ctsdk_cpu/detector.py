@@ -62,11 +62,11 @@ def exchange(screens: np.ndarray, samples: np.ndarray, images: np.ndarray, top: 
                     samples[lower] += b * (ONE - right)
                     samples[lower + one] += b * right
                 else:
-                    pixels[col] = length * _bilinear(samples, upper, lower, one, down, right)
+                    pixels[col] = length * bilinear(samples, upper, lower, one, down, right)
 
 
 @kernel
-def _bilinear(values: np.ndarray, upper: int, lower: int, step: int, down: float, right: float) -> float:
+def bilinear(values: np.ndarray, upper: int, lower: int, step: int, down: float, right: float) -> float:
     a = values[upper] + right * (values[upper + step] - values[upper])
     b = values[lower] + right * (values[lower + step] - values[lower])
     return a + down * (b - a)
@@ -74,7 +74,7 @@ def _bilinear(values: np.ndarray, upper: int, lower: int, step: int, down: float
 
 @kernel
 def paint(screens: np.ndarray, samples: np.ndarray, images: np.ndarray, band: int, bands: int, falloff: bool) -> None:
-    """Give each sample in a band of each screen the detector's value on its ray.
+    """Give each sample in a band of each screen, which is its view's only one, the detector's value on its ray.
 
     With `falloff` that is multiplied by the square of the number of slices between source and detector.
     """
@@ -103,12 +103,8 @@ def paint(screens: np.ndarray, samples: np.ndarray, images: np.ndarray, band: in
             for q in range(width):
                 if tops[q] < 0:
                     continue
-                if screen.split:
-                    direction = ray(screen.frame, float(tops[q] + downs[q]), float(lefts[q] + rights[q]))
-                    if face_of(direction, screen.main_face, screen.max_slope) != screen.face:
-                        continue
                 upper = uintp(tops[q] * cols + lefts[q])
-                line[q] = _bilinear(pixels, upper, upper + next_row, next_col, downs[q], rights[q])
+                line[q] = bilinear(pixels, upper, upper + next_row, next_col, downs[q], rights[q])
             if falloff:
                 for q in range(width):
                     line[q] /= max((depth + float32(q) * depth_step) ** 2, float32(1e-30))

@@ -14,7 +14,7 @@ import numba
 import numpy as np
 
 import ctsdk
-from ctsdk_cpu import detector, slices
+from ctsdk_cpu import detector, slices, voxels
 from ctsdk_cpu.bundles import ROWS, SLICES, layer_size
 from ctsdk_cpu.screens import ORDER, lay_out, padded
 from ctsdk_cpu.simd import LANES
@@ -22,7 +22,7 @@ from ctsdk_cpu.simd import LANES
 BATCH = 8  # screens per pass over the volume
 # Joseph's method starts to step over voxels at a slope of 1; a little more spares most views a second screen.
 MAX_SLOPE = 1.25
-# Interpolation works at any slope, and is free of seams on a single screen.
+# Interpolation works at any slope, but only on a single screen. Wider cones are spread voxel by voxel.
 MAX_SPREAD_SLOPE = 4.0
 # On a small grid, laying out a few screens takes longer than using them. So they are remembered, and those of a single
 # view are laid out along with its neighbours'.
@@ -30,6 +30,8 @@ FEW_VIEWS = 16
 SMALL_JOB = 2**19  # voxels and pixels, over all views, below which waking a thread takes longer than the work
 SMALL_IMAGES = 2**16  # pixels, likewise
 LONG_JOB = 2**24  # voxels, over all screens, from which smaller shares pay by evening out the threads' loads
+
+Batches = tuple[list[np.ndarray], list[int]]  # of screens, and the views that are left to `voxels`
 
 _buffers = threading.local()
 
@@ -74,11 +76,11 @@ class CpuOperator(ctsdk.Operator):
         small = count * (self.grid.size + rows * cols) < SMALL_JOB
         return self._asked_threads or (1 if small else numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
-    def _batches(self, max_slope: float, size: int) -> list[np.ndarray]:
+    def _batches(self, size: int, spread: bool = False) -> Batches:
         make = _remembered_batches if len(self) <= FEW_VIEWS else _make_batches
         views, place = self._neighbours or (self.views, None)
         vectors = views.vectors.astype(float, copy=False).tobytes()
-        return make((self.grid, vectors, views.detector_shape, self._fineness, max_slope), place, size)
+        return make((self.grid, vectors, views.detector_shape, self._fineness, spread), place, size)
 
     def _bands(self, images: np.ndarray) -> int:
         """Into how many the work on the detector's side is split."""
@@ -87,7 +89,7 @@ class CpuOperator(ctsdk.Operator):
     def _forward(self, volume: np.ndarray, out: np.ndarray) -> None:
         out.fill(0)
         volume = _writeable(volume)
-        batches = self._batches(MAX_SLOPE, max(1, min(BATCH, len(self) // (3 * self._threads))))
+        batches, _ = self._batches(max(1, min(BATCH, len(self) // (3 * self._threads))))
         if len(batches) >= self._threads:
             self._run(partial(self._project, volume, batch, out, 1) for batch in batches)
         else:
@@ -103,17 +105,17 @@ class CpuOperator(ctsdk.Operator):
 
     def _add_adjoint(self, projections: np.ndarray, out: np.ndarray) -> None:
         images, rows = _writeable(projections), projections.shape[1]
-        for batch in self._batches(MAX_SLOPE, BATCH):
+        for batch in self._batches(BATCH)[0]:
             samples = _samples(batch)
             self._run(partial(detector.exchange, one, samples, images, 0, rows, True) for one in batch[:, None])
             self._back_project(out, batch, samples, True, False, -np.inf)
 
     def _add_spread(self, projections: np.ndarray, out: np.ndarray, minimum: float, falloff: bool = False) -> None:
-        images, bands, batches = (
-            _writeable(projections),
-            self._bands(projections),
-            self._batches(MAX_SPREAD_SLOPE, BATCH),
-        )
+        images, bands = _writeable(projections), self._bands(projections)
+        batches, others = self._batches(BATCH, spread=True)
+        for view in others:
+            add = partial(voxels.spread, out, images[view], voxels.landings(self.grid, self.views[view])[0])
+            self._run(partial(add, share, self._threads, falloff) for share in range(self._threads))
         for batch in batches:
             samples = _samples(batch)
             self._run(partial(detector.paint, batch, samples, images, band, bands, falloff) for band in range(bands))
@@ -176,20 +178,27 @@ def _writeable(data: np.ndarray) -> np.ndarray:
     return data if data.flags.writeable else data.copy()
 
 
-def _screens(grid: ctsdk.Grid, vectors: bytes, shape: tuple[int, int], fineness: float, slope: float) -> np.ndarray:
-    return lay_out(grid, ctsdk.Trajectory(np.frombuffer(vectors).reshape(-1, 12), shape), fineness, slope)
+def _screens(
+    grid: ctsdk.Grid, vectors: bytes, shape: tuple[int, int], fineness: float, spread: bool
+) -> tuple[np.ndarray, list[int]]:
+    views = ctsdk.Trajectory(np.frombuffer(vectors).reshape(-1, 12), shape)
+    if not spread:
+        return lay_out(grid, views, fineness, MAX_SLOPE), []
+    screens = lay_out(grid, views, fineness, MAX_SPREAD_SLOPE)
+    others = voxels.off_screen(grid, views, screens, MAX_SPREAD_SLOPE)
+    return screens[~others[screens["image"]]], np.flatnonzero(others).tolist()
 
 
-def _make_batches(layout: tuple[Any, ...], only: int | None, size: int) -> list[np.ndarray]:
+def _make_batches(layout: tuple[Any, ...], only: int | None, size: int) -> Batches:
     """Up to `size` screens each, across one axis, of all views of `layout` or `only` one."""
     if only is None:
-        screens = _screens(*layout)
+        screens, others = _screens(*layout)
     else:
-        screens = _remembered_screens(*layout)
-        screens = screens[screens["image"] == only]
+        screens, others = _remembered_screens(*layout)
+        screens, others = screens[screens["image"] == only], [0] if only in others else []
         screens["image"] = 0
     if len(screens) == 1:
-        return [screens]
+        return [screens], others
     batches = []
     for axis in np.unique(screens["face"] // 2):
         group = screens[screens["face"] // 2 == axis]
@@ -197,7 +206,7 @@ def _make_batches(layout: tuple[Any, ...], only: int | None, size: int) -> list[
     for batch in batches:  # each screen learns where its samples start among its batch's
         sizes = batch["shape"][:, 0] * batch["pitch"]
         batch["at"] = np.cumsum(sizes) - sizes
-    return batches
+    return batches, others
 
 
 _remembered_screens = lru_cache(maxsize=512)(_screens)
