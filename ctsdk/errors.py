@@ -3,8 +3,9 @@
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +15,11 @@ if TYPE_CHECKING:
 
     from pydantic import ValidationError
 
+PathLike = str | os.PathLike[str]
+
 URL = re.compile(r"^([a-z][a-z0-9+]+):[/\\]{1,2}")  # one letter would be a Windows drive
+# Told of each file that is read, so that a command can refuse to write over it.
+INPUT_WATCHER: ContextVar[Callable[[PathLike], None]] = ContextVar("input watcher", default=lambda path: None)
 
 
 class CtsdkError(ValueError):
@@ -57,6 +62,26 @@ def is_url(path: str | os.PathLike[str]) -> bool:
     return bool(URL.match(os.fspath(path)))
 
 
+def local_path(path: PathLike) -> str:
+    """A file:// URL as the path that it stands for. Anything else is as it was typed."""
+    return re.sub(r"^(file|local)://(/(?=[A-Za-z]:))?", "", address(path))
+
+
+def legible(path: PathLike) -> str:
+    """A file's name as text that can be written. Names that are not UTF-8 come from old archives and shares."""
+    return os.fsencode(address(path)).decode(errors="backslashreplace")
+
+
+def suffix(path: PathLike) -> str:
+    """The extension that picks a format, in lower case."""
+    name = Path(path).name.lower()
+    return ".nii.gz" if name.endswith(".nii.gz") else Path(name).suffix
+
+
+def note_input(path: PathLike) -> None:
+    INPUT_WATCHER.get()(path)
+
+
 @contextmanager
 def naming(path: str | os.PathLike[str]) -> Iterator[None]:
     """Say which file the errors within are about."""
@@ -68,10 +93,11 @@ def naming(path: str | os.PathLike[str]) -> Iterator[None]:
 
 @contextmanager
 def reading(path: str | os.PathLike[str], what: str) -> Iterator[None]:
-    """Turn whatever a library raises on a bad file into a message about that file."""
+    """Count a file as an input, and turn whatever a library raises on it into a message that it is not `what`."""
     path = address(path)
     if not is_url(path) and not Path(path).exists():
         raise CtsdkError(f"{path} does not exist. Check the path.")
+    note_input(path)
     try:
         yield
     except (CtsdkError, MemoryError):

@@ -1,6 +1,7 @@
 """The `ctsdk` command."""
 
 import gc
+import io
 import signal
 import sys
 import warnings
@@ -30,7 +31,11 @@ def _print_warning(message: Any, *_: Any, **__: Any) -> None:
 
 def main() -> None:
     # Unwinding, as on Ctrl-C, removes a half-written output.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):  # each system has two of them
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for file names that the terminal cannot show
     warnings.showwarning = _print_warning
     try:
         with ctsdk.show_progress():

@@ -36,6 +36,11 @@ class Part:
         """Of each material, in mm³."""
         return self.fractions.sum(axis=(1, 2, 3), dtype=float) * np.prod(self.grid.voxel_size)
 
+    @property
+    def may_be_patient(self) -> bool:
+        """Whether it was made from what may be a medical CT. Then no output names its file, or those of its scans."""
+        return bool(self.made_by.get("options", {}).get("may_be_patient"))
+
     @cached_property
     def outline(self) -> np.ndarray:
         """(n, 3) points: the corners of the convex hull of the voxel centres that hold material."""

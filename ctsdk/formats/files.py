@@ -11,7 +11,8 @@ import numpy as np
 from ctsdk.errors import CtsdkError, address, is_url, reading
 from ctsdk.interfaces.format import Format
 from ctsdk.registry import Settings, check_settings, create_plugin, registry
-from ctsdk.storage.outputs import PathLike, check_output, is_path, staged, suffix
+from ctsdk.storage.guard import check_extension, claim
+from ctsdk.storage.outputs import PathLike, is_path, staged, suffix
 
 T = TypeVar("T")
 
@@ -117,21 +118,21 @@ def save(value: Any, path: PathLike, force: bool = False, *, options: Settings =
     """Write a part, plan, scan or volume. The file appears whole or not at all."""
     if (kind := kind_of(value)) is None:
         raise CtsdkError(f"A {type(value).__name__} cannot be saved; a Part, Plan, Scan or Volume can.")
-    check_format(path, kind, force)
+    if suffix(path) != ".zarr":
+        check_extension(path, extensions(kind))
     plugin = None if suffix(path) == ".zarr" else find_format(path, kind, True, options)
     with staged(path, force) as draft:
         (plugin.write if plugin else _stored("write", kind))(draft, value)
     return Path(path)
 
 
-def check_format(path: PathLike | None, kind: str, force: bool, inputs: Iterable[object] = ()) -> None:
-    """Refuse an output for a result of `kind` before the work starts."""
+def claim_output(path: PathLike | None, kind: str, force: bool) -> None:
+    """Claim the output for a result of `kind`, and the files that its format puts beside it."""
     if path is None or suffix(path) == ".zarr":
-        return check_output(path, force, inputs)
-    inputs = list(inputs)
-    check_output(path, force, inputs, extensions(kind))
-    for end in getattr(find_format(path, kind, writing=True), "companions", ()):
-        check_output(Path(path).with_suffix(end), force, inputs)
+        return claim(path, force)
+    claim(path, force, extensions(kind))
+    for end in set(getattr(find_format(path, kind, writing=True), "companions", ())) - {suffix(path)}:
+        claim(Path(path).with_suffix(end), force)
 
 
 def saved(value: T, path: PathLike | None, force: bool) -> T:

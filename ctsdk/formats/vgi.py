@@ -70,7 +70,7 @@ def write_vgi(path: Path, volume: Volume) -> None:
         position=_words(np.divide(grid.center, step)), center=_words(np.divide(grid.shape[::-1], 2)),
         text=" ".join(volume.notice.split()) or path.stem, own=json.dumps(volume.description()),
     )  # fmt: skip
-    header.write_text(text, encoding="utf-8")
+    header.write_text(text, encoding="utf-8", errors="surrogateescape")  # the name must stay that of the file
 
 
 def _sections(path: Path) -> dict[str, dict[str, str]]:

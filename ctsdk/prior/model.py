@@ -44,6 +44,7 @@ class Model:
     regions: tuple[Ball, ...] = ()
     faintest: float = 1.0  # the least attenuation of its materials
     fuzz: float = 1.5  # voxels beneath a surface in which it is not reliable
+    may_be_patient: bool = False
 
     @classmethod
     def from_part(cls, part: Part) -> "Model":
@@ -55,7 +56,8 @@ class Model:
             channels.append(part.fractions[index] * np.float32(other / main))
             channels[0], faintest = channels[0] + channels[-1], min(faintest, float(other / main))
         material = part.materials[0] if len(order) == 1 else None
-        return cls(tuple(channels), channels[0], part.grid, material, part.regions, faintest)._framed()
+        model = cls(tuple(channels), channels[0], part.grid, material, part.regions, faintest)
+        return replace(model, may_be_patient=part.may_be_patient)._framed()
 
     @classmethod
     def from_volume(cls, volume: Volume) -> "Model":
@@ -69,7 +71,8 @@ class Model:
             raise CtsdkError("The model's volume shows no part: it is uniform, or holds values that are not finite.")
         smooth = blur_volume(data, 0.8)
         level = np.median(smooth[smooth > max(threshold_otsu(smooth.ravel()), 0)])
-        return cls((data / level,), np.clip(2.5 * smooth / level - 0.75, 0, 1), volume.grid, fuzz=3)._framed()
+        solid = np.clip(2.5 * smooth / level - 0.75, 0, 1)
+        return cls((data / level,), solid, volume.grid, fuzz=3, may_be_patient=volume.unit is None)._framed()
 
     def _framed(self) -> "Model":
         """Cropped to the part, with the same room on every side."""

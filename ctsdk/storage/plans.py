@@ -45,7 +45,7 @@ def read_plan(store: Store) -> Plan:
         part_pose=np.array(header["part_pose"]),
         scores=store.read("scores") if header["scored"] else None,
         regions=balls(header["regions"], "region"),
-        fixture=read_part(Store(f"{store.path}/fixture")) if header.get("fixture") else None,
+        fixture=read_part(Store(store.path, inner="fixture/")) if header.get("fixture") else None,
         predicted=header.get("predicted"),
         **{key: header[key] for key in ("selector", "diagnostics", "defect_size", "made_by")},
     )

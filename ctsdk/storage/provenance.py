@@ -1,38 +1,48 @@
-"""The record of what made a result."""
+"""The record of what made a result. It never holds a file's name, since any may be a patient's."""
 
 import json
 import os
 import platform
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from ctsdk.errors import is_url
 
 LIBRARIES = ("ctsdk", "numpy", "numba", "torch", "zarr")
+FILE = "<file>"
+FILE_OPTIONS = (
+    "source", "object", "plan", "scan", "prior", "fixture", "scanner", "candidates", "images", "geometry", "flat",
+    "dark", "dead", "angles",
+)  # fmt: skip
+NO_FILES = ("default", "paper", "circle")  # the words that those options take too
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, os.PathLike):
-        return Path(value).name
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return f"<{type(value).__name__}>"
+        return FILE
+    return value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__}>"
 
 
-def _without_secrets(value: Any) -> Any:
-    """A URL may hold a password, so it counts as a path."""
-    if isinstance(value, list | tuple):
-        return [_without_secrets(item) for item in value]
-    return Path(value) if isinstance(value, str) and is_url(value) else value
+def _nameless(value: Any, takes_files: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {key: _nameless(item, key in FILE_OPTIONS) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_nameless(item, takes_files) for item in value]
+    if not isinstance(value, str) or value.startswith("<") or value.lower() in NO_FILES:
+        return value
+    if takes_files:
+        return value if value.replace(".", "", 1).isdigit() and not os.path.exists(value) else FILE  # noqa: PTH110
+    # Only a plugin knows which of its own options are files.
+    return FILE if is_url(value) or (not value.isalnum() and os.path.exists(value)) else value  # noqa: PTH110
+
+
+def without_names(made_by: dict[str, Any]) -> dict[str, Any]:
+    """Also applied on writing, since a record that was read from a store may have names."""
+    return made_by | {"options": _nameless(made_by["options"])} if "options" in made_by else made_by
 
 
 def provenance(command: str, seed: int | None = None, **options: Any) -> dict[str, Any]:
-    """Plain JSON. A `Path` is kept as its last name; for patient data pass hashes, never paths."""
-    given = {key: _without_secrets(value) for key, value in options.items() if value is not None}
-    return {
-        "command": command,
-        "options": json.loads(json.dumps(given, default=_plain)),
-        "seed": seed,
-        "versions": {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}},
-    }
+    """Plain JSON: the command, its options, the seed and the libraries' versions."""
+    given = json.dumps({key: value for key, value in options.items() if value is not None}, default=_plain)
+    versions = {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}}
+    return without_names({"command": command, "options": json.loads(given), "seed": seed, "versions": versions})

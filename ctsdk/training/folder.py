@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctsdk.errors import CtsdkError, reading
-from ctsdk.storage.outputs import CHECKPOINT, MODEL_DESCRIPTION, PathLike, staged
+from ctsdk.errors import CtsdkError, note_input, reading
+from ctsdk.storage.outputs import PathLike, staged
+from ctsdk.storage.ownership import CHECKPOINT, MODEL_DESCRIPTION
 
 if TYPE_CHECKING:
     import torch
@@ -27,6 +28,7 @@ def describe(folder: PathLike, plugin: str | None = None) -> dict[str, Any]:
         fix = "Finish its training with --resume" if unfinished else "Give a folder that `ctsdk train` wrote"
         raise CtsdkError(f"{folder} holds no trained model, as it has no {MODEL_DESCRIPTION}. {fix}.")
     with reading(Path(folder), "a model folder"):
+        note_input(path)
         description = json.loads(path.read_text())
         version, made_for, _ = description["format_version"], description["plugin"], description["model"]
         if version > FORMAT_VERSION:

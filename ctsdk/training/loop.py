@@ -12,7 +12,7 @@ import torch
 from ctsdk.errors import CtsdkError
 from ctsdk.interfaces.trainable import TrainingJob, TrainingRequest
 from ctsdk.progress import track
-from ctsdk.storage.outputs import CHECKPOINT
+from ctsdk.storage.ownership import CHECKPOINT
 from ctsdk.training import plots, processes
 from ctsdk.training.devices import half_precision
 from ctsdk.training.folder import read_tensors, write_model, write_tensors

@@ -8,7 +8,8 @@ from ctsdk.chest import example_radiographs
 from ctsdk.geometry.ball import Ball
 from ctsdk.reports.page import write_page
 from ctsdk.reports.slices import three_planes
-from ctsdk.storage.outputs import PathLike, check_output, staged
+from ctsdk.storage.guard import check_replaceable
+from ctsdk.storage.outputs import PathLike, staged
 from ctsdk.workflows.generating import generate
 from ctsdk.workflows.inspection import inspect
 from ctsdk.workflows.parts import phantom
@@ -35,7 +36,7 @@ def demo(output: PathLike = "ctsdk-demo", *, seed: int = 0, force: bool = False)
     """Plan and simulate the scan of a gear, find its pore, and generate a chest CT. `output` is a folder."""
     started, paths = time.perf_counter(), {key: Path(output) / name for key, name in FILES.items()}
     for path in paths.values():
-        check_output(path, force)
+        check_replaceable(path, force)
     part = phantom("heart-gear", output=paths["part"], force=force)
     plan = select(part, VIEWS, seed=seed, output=paths["plan"], report=paths["plan_report"], force=force)
     scan = simulate(part, plan, **MISPLACED, seed=seed, output=paths["scan"], force=force)

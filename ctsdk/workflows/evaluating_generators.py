@@ -18,7 +18,8 @@ from ctsdk.errors import CtsdkError, warn
 from ctsdk.formats.tables import write_table
 from ctsdk.progress import track
 from ctsdk.registry import Settings, check_settings
-from ctsdk.storage.outputs import PathLike, check_output, staged
+from ctsdk.storage.guard import claim, guarded
+from ctsdk.storage.outputs import PathLike, staged
 from ctsdk.workflows.evaluating import named_plugins
 from ctsdk.workflows.generating import DEFAULT_GENERATOR, load_generator
 
@@ -56,6 +57,7 @@ def _means(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     ]
 
 
+@guarded()
 def evaluate_generators(
     datasets: Sequence[PathLike],
     plugins: Sequence[str] = (),
@@ -75,7 +77,7 @@ def evaluate_generators(
     """
     if split not in (None, "all", *SPLITS):
         raise CtsdkError(f"--split must be {', '.join(SPLITS)} or all, not '{split}'.")
-    check_output(output, force, [*datasets, *models], [".csv"])
+    claim(output, force, [".csv"])
     numbered = [(number, case) for number, path in enumerate(datasets, 1) for case in Dataset(path).cases]
     everyone = [case for _, case in numbered]
     split = split or ("test" if any(case.split == "test" for case in everyone) else "all")

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from ctsdk.data.part import Part
-from ctsdk.errors import CtsdkError
+from ctsdk.errors import CtsdkError, legible
 from ctsdk.formats.tables import write_table
 from ctsdk.interfaces.selector import Selector
 from ctsdk.planning.misplacing import misplacement
 from ctsdk.planning.task import Task
 from ctsdk.progress import show_progress, track
 from ctsdk.registry import Settings, check_settings, create_plugin
-from ctsdk.storage.outputs import PathLike, check_output, is_path, staged
+from ctsdk.storage.guard import claim, guarded
+from ctsdk.storage.outputs import PathLike, is_path, staged
 from ctsdk.workflows.evaluating import named_plugins
 from ctsdk.workflows.parts import Materials, as_part, listed
 from ctsdk.workflows.planning import DEFAULT_SELECTOR
@@ -28,6 +29,7 @@ PLAIN = ("uniform", "circle")
 MOST_SEEDS = 1000
 
 
+@guarded()
 def evaluate_selectors(
     parts: Sequence[PathLike | Part],
     plugins: Sequence[str | Selector] = (),
@@ -53,7 +55,7 @@ def evaluate_selectors(
     """
     if not 1 <= seeds <= MOST_SEEDS:
         raise CtsdkError(f"--seeds must be from 1 to {MOST_SEEDS}, not {seeds}.")
-    check_output(output, force, [*parts, *models, *task_settings.values()], [".csv"])
+    claim(output, force, [".csv"])
 
     def load(name: str, model: PathLike | None) -> Selector:
         selector = create_plugin("selector", name, options)
@@ -70,7 +72,8 @@ def evaluate_selectors(
         check_settings(options, *selectors.values(), task.backend.plugin)
         for count in listed(k):
             task.check_count(count)
-        case = {"part": number, "name": Path(source).name if is_path(source) else f"part {number}"}
+        named = is_path(source) and not part.may_be_patient
+        case = {"part": number, "name": legible(Path(source).name) if named else f"part {number}"}  # type: ignore[arg-type]
         # The part's own pores, unless they lie outside the regions that were asked for.
         inside = [
             pore

@@ -14,12 +14,14 @@ from ctsdk.formats.tables import write_table
 from ctsdk.interfaces.tokenizer import Tokenizer
 from ctsdk.progress import track
 from ctsdk.registry import Settings, check_settings, create_plugin
-from ctsdk.storage.outputs import PathLike, check_output, staged
+from ctsdk.storage.guard import claim, guarded
+from ctsdk.storage.outputs import PathLike, staged
 from ctsdk.workflows.evaluating import named_plugins
 
 SCORES = ("ct_psnr", "radiograph_psnr", "ct_tokens", "ct_codes")
 
 
+@guarded()
 def evaluate_tokenizers(
     datasets: Sequence[PathLike],
     plugins: Sequence[str] = (),
@@ -37,7 +39,7 @@ def evaluate_tokenizers(
         tokenizer.load(Path(model) if model else None, device)
         return tokenizer
 
-    check_output(output, force, [*datasets, *models], [".csv"])
+    claim(output, force, [".csv"])
     cases = [(number, case) for number, path in enumerate(datasets, 1) for case in Dataset(path).cases]
     cases = [pair for pair in cases if pair[1].split == "test"] or cases
     tokenizers, rows = named_plugins(plugins or ["vqgan"] * (not models), models, load), []

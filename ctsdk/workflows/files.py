@@ -10,11 +10,13 @@ import numpy as np
 from ctsdk.data.plan import Plan
 from ctsdk.data.volume import Volume
 from ctsdk.errors import CtsdkError, address, reading
-from ctsdk.formats.files import KINDS, check_format, check_options, extensions, kind_of, load, save
+from ctsdk.formats.files import KINDS, check_options, claim_output, extensions, kind_of, load, save
 from ctsdk.geometry.grid import Grid
 from ctsdk.physics.scanner import Scanner
 from ctsdk.registry import Settings
-from ctsdk.storage.outputs import MODEL_DESCRIPTION, PathLike, check_output, is_path, suffix
+from ctsdk.storage.guard import check_extension, guarded
+from ctsdk.storage.outputs import PathLike, is_path, suffix
+from ctsdk.storage.ownership import MODEL_DESCRIPTION
 
 STACKS = (".npy", ".tif", ".tiff")  # in which a scan is its line integrals
 
@@ -36,6 +38,7 @@ def info(path: PathLike) -> dict[str, Any]:
     return {**value.summary(), **stored, "made_by": value.made_by}
 
 
+@guarded()
 def export(
     source: Any,
     output: PathLike,
@@ -50,9 +53,9 @@ def export(
     In a volume's format, a part is its attenuation at 100 keV with its pores. A scan is its line integrals in .npy
     and .tif, and its views in a plan's format. `scanner` and `voxel_size` supply what a source's file does not say.
     """
-    check_output(output, force, [source, scanner], extensions())
+    check_extension(output, extensions())
     kinds = [kind for kind in KINDS if Path(output).name.lower().endswith(tuple(extensions(kind)))]
-    check_format(output, kinds[0], force, [source])
+    claim_output(output, kinds[0], force)
     check_options(options, [source], output)
 
     if scanner is not None:

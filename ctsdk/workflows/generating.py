@@ -8,10 +8,11 @@ from typing import Any
 from ctsdk.chest.framing import RadiographLike, frame
 from ctsdk.chest.result import GeneratedChest, generated_chest, spread_path
 from ctsdk.errors import CtsdkError, warn
-from ctsdk.formats.files import extensions, save
+from ctsdk.formats.files import claim_output, extensions, save
 from ctsdk.interfaces.generator import Generator
 from ctsdk.registry import Settings, check_settings, create_plugin
-from ctsdk.storage.outputs import PathLike, check_outputs, write_together
+from ctsdk.storage.guard import check_extension, claim, guarded
+from ctsdk.storage.outputs import PathLike, write_together
 from ctsdk.storage.provenance import provenance
 from ctsdk.training.folder import describe, fingerprint
 
@@ -46,6 +47,7 @@ def start_generating(
     return partial(generated_chest, generator, samples=samples, made_by=made_by)
 
 
+@guarded()
 def generate(
     pa: RadiographLike,
     lateral: RadiographLike | None = None,
@@ -69,8 +71,10 @@ def generate(
     check_samples(samples)
     spread = spread_path(output) if output and samples > 1 else None
     formats = [end for end in extensions("volume") if end != ".npy"]  # which could not say that it is synthetic
-    wanted = [(output, formats), (spread, formats), (report, (".html", ".htm"))]
-    check_outputs(wanted, force, [pa, lateral, model])
+    for path in filter(None, (output, spread)):
+        check_extension(path, formats)
+        claim_output(path, "volume", force)
+    claim(report, force, (".html", ".htm"))
     inputs = frame(pa, lateral, pixel_size)
     result = start_generating(generator, model, options, device, samples, seed)(inputs)
     writers: dict[PathLike | None, Callable[[Path], Any]] = {output: partial(save, result.volume)}

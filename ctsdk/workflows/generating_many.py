@@ -7,12 +7,13 @@ from typing import Any
 from ctsdk.chest.framing import frame
 from ctsdk.chest.measurements import ABSOLUTE, RELATIVE
 from ctsdk.chest.result import NOTICE, GeneratedChest, spread_path
-from ctsdk.errors import CtsdkError, warn
+from ctsdk.errors import CtsdkError, note_input, warn
 from ctsdk.formats.files import extensions, save
 from ctsdk.formats.tables import Table, read_table, write_table
 from ctsdk.progress import track
 from ctsdk.registry import Settings
-from ctsdk.storage.outputs import PathLike, check_output, default_output, staged, suffix
+from ctsdk.storage.guard import claim, guarded
+from ctsdk.storage.outputs import PathLike, default_output, staged, suffix
 from ctsdk.storage.store import create_store
 from ctsdk.workflows.generating import check_samples, start_generating
 
@@ -77,6 +78,7 @@ def _without_paths(message: str, files: dict[str, Path]) -> str:
     return message[:start] + message[end + 1 :] if 0 <= start < end else message
 
 
+@guarded()
 def generate_cases(
     table: PathLike,
     output: PathLike | None = None,
@@ -100,7 +102,10 @@ def generate_cases(
     if suffix(output) in (*extensions("volume"), ".xlsx", ".tsv"):
         raise CtsdkError(f"{output}: the output for a table of cases is a folder, or a .csv file.")
     cases, alone = _read_cases(Path(table), pixel_size), suffix(output) == ".csv"
-    check_output(output, force, [table, model, *(file for case in cases for file in case.files.values())])
+    for case in cases:
+        for file in case.files.values():
+            note_input(file)
+    claim(output, force)
     run = start_generating(generator, model, options, device, samples, seed)
     rows: list[dict[str, Any]] = []
     with staged(output, force) as draft:

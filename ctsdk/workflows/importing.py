@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from ctsdk.data.acquisition import Acquisition
 from ctsdk.data.scan import Scan
 from ctsdk.data.stack import Stack
 from ctsdk.errors import CtsdkError, address, warn
-from ctsdk.formats.files import check_format, check_options, load, save
+from ctsdk.formats.files import check_options, claim_output, load, save
 from ctsdk.formats.poses import read_part_pose
 from ctsdk.formats.projections import Projections, calibration_image, geometry_within, open_projections
 from ctsdk.geometry.ball import balls
@@ -24,6 +23,7 @@ from ctsdk.physics.correction import Correction
 from ctsdk.physics.materials import Material
 from ctsdk.physics.scanner import Scanner
 from ctsdk.registry import Settings
+from ctsdk.storage.guard import guarded
 from ctsdk.storage.outputs import PathLike, is_path, staged, suffix
 from ctsdk.storage.provenance import provenance
 from ctsdk.storage.scans import write_scan
@@ -32,6 +32,7 @@ from ctsdk.workflows.geometries import Circle, acquisition_of, pixel_pitch
 from ctsdk.workflows.parts import Materials, listed
 
 
+@guarded()
 def import_scan(
     images: Any,
     geometry: Any = None,
@@ -63,7 +64,7 @@ def import_scan(
     `center_of_rotation` is the column on which the axis lands, or "auto". With `output` the scan streams to disk.
     """
     files = [item for value in (images, geometry, flat, dark, dead) for item in listed(value)]
-    check_format(output, "scan", force, [*files, scanner, part_pose, angles])
+    claim_output(output, "scan", force)
     check_options(options, files, output)
     if not isinstance(bin, int | np.integer) or bin < 1:
         raise CtsdkError(f"--bin must be a whole number from 1 up, not {bin}.")
@@ -184,9 +185,7 @@ def _grid(told: Acquisition, pose: np.ndarray) -> Grid | None:
 
 
 def _recorded(value: Any) -> Any:
-    """A file by its last name, a number as it is, and anything larger by its type."""
+    """A number or a name as it is, and anything larger by its type."""
     if isinstance(value, list) and len(value) == 1:
         return _recorded(value[0])
-    if value is None or isinstance(value, int | float):
-        return value
-    return Path(value) if is_path(value) else f"<{type(value).__name__}>"
+    return value if value is None or isinstance(value, int | float) or is_path(value) else f"<{type(value).__name__}>"

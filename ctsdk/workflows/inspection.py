@@ -1,7 +1,6 @@
 """Whether a part has a defect, where, and how large: `inspect`."""
 
 import json
-import os
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 from ctsdk.backend import choose_backend
 from ctsdk.data.part import Part
 from ctsdk.data.scan import Scan
-from ctsdk.errors import CtsdkError, warn
+from ctsdk.errors import CtsdkError, address, legible, warn
 from ctsdk.formats.files import loaded
 from ctsdk.formats.tables import write_table
 from ctsdk.geometry.ball import balls
@@ -22,10 +21,12 @@ from ctsdk.prior.fit import load_prior
 from ctsdk.prior.model import Model
 from ctsdk.prior.registration import Registration
 from ctsdk.registry import Settings, check_settings
-from ctsdk.storage.outputs import PathLike, check_outputs, suffix, write_together
+from ctsdk.storage.guard import claim, guarded
+from ctsdk.storage.outputs import PathLike, is_path, suffix, write_together
 from ctsdk.workflows.parts import Materials, Source, listed
 
 
+@guarded()
 def inspect(
     scan: Scan | PathLike | Sequence[Scan | PathLike],
     object: Part | Source,
@@ -52,7 +53,8 @@ def inspect(
     A surface that is more than `tolerance` mm off fails it too. `output` is a .csv or .json file.
     """
     scans, batch, regions = listed(scan), isinstance(scan, list | tuple), balls(roi, "--roi")
-    check_outputs([(output, (".csv", ".json")), (report, (".html", ".htm"))], force, [*scans, *listed(object)])
+    claim(output, force, (".csv", ".json"))
+    claim(report, force, (".html", ".htm"))
     if not scans:
         raise CtsdkError("Give at least one scan to inspect.")
     if regions and whole:
@@ -81,7 +83,7 @@ def inspect(
 
     results = []
     for number, source in enumerate(scans, 1):
-        name = str(source) if isinstance(source, str | os.PathLike) else f"scan {number}"
+        name = legible(source) if is_path(source) and not model.may_be_patient else f"scan {number}"
         try:
             results.append(inspected(name, source))
         except (CtsdkError, MemoryError) as error:
@@ -89,6 +91,7 @@ def inspect(
                 raise
             message = str(error) or "Out of memory."
             warn(f"{name} was not inspected. {message}")
+            message = message.replace(address(source), name) if is_path(source) else message
             results.append(Inspection(name, "inconclusive", f"Not inspected. {message}", error=message))
     result = Inspections(results) if batch else results[0]
     write_together({output: partial(_write_table, result), report: partial(_write_report, results, model)}, force)

@@ -9,10 +9,11 @@ from typing import Any
 from ctsdk.data.part import Part
 from ctsdk.data.volume import Volume
 from ctsdk.errors import CtsdkError
-from ctsdk.formats.files import check_format, extensions, find_format, load, saved
+from ctsdk.formats.files import claim_output, extensions, find_format, load, saved
 from ctsdk.geometry.ball import balls
 from ctsdk.parts.assembly import from_meshes, from_volume
 from ctsdk.physics.materials import Material
+from ctsdk.storage.guard import guarded
 from ctsdk.storage.outputs import PathLike, is_path, suffix
 from ctsdk.storage.provenance import provenance
 
@@ -22,17 +23,19 @@ Source = PathLike | Volume | Sequence[PathLike | Volume]
 Materials = str | Material | Sequence[str | Material] | None
 
 
+@guarded()
 def phantom(
     name: str, variant: int = 0, *, voxel_size: float = 0.4, output: PathLike | None = None, force: bool = False
 ) -> Part:
     """`heart-gear`, `round-heart-gear` or `dent-gear`, with a pore at one of six sites and a region around it."""
     from ctsdk.parts.gears import gear
 
-    check_format(output, "part", force)
+    claim_output(output, "part", force)
     made_by = provenance("phantom", name=name, variant=variant, voxel_size=voxel_size)
     return saved(replace(gear(name, variant, voxel_size), made_by=made_by), output, force)
 
 
+@guarded()
 def import_part(
     source: Source,
     material: Materials = None,
@@ -49,7 +52,7 @@ def import_part(
     `roi` and `defect` are balls to store with it: the default regions, and known pores.
     """
     sources = listed(source)
-    check_format(output, "part", force, sources)
+    claim_output(output, "part", force)
     regions, defects = balls(roi, "--roi"), balls(defect, "--defect")
     materials = [Material.parse(item) for item in listed(material)]
     if not materials:
@@ -58,6 +61,7 @@ def import_part(
         )
     if not sources or len(materials) not in (1, len(sources)):
         raise CtsdkError(f"Give --material once, or once for each of the {len(sources)} files.")
+    patient = None
     paths = [Path(item) for item in sources if not isinstance(item, Volume)]
     if len(paths) == len(sources) and all(suffix(path) in MESHES for path in paths):
         part = from_meshes(paths, materials * (len(paths) // len(materials)), units, voxel_size)
@@ -66,7 +70,8 @@ def import_part(
     ):
         if units is not None:
             raise CtsdkError("--units is for meshes. For a volume without a voxel size, give --voxel-size in mm.")
-        part = from_volume(load(paths[0], "volume") if paths else sources[0], materials[0], voxel_size)
+        volume = load(paths[0], "volume") if paths else sources[0]
+        part, patient = from_volume(volume, materials[0], voxel_size), volume.unit != "1/mm"
     else:
         raise CtsdkError(
             f"{', '.join(map(str, paths))}: a part is made from meshes ({', '.join(MESHES)}) "
@@ -75,7 +80,10 @@ def import_part(
     for flag, group in (("--roi", regions), ("--defect", defects)):
         for ball in group:
             part.contents(ball, flag)
-    made_by = provenance("import", source=paths, material=list(map(str, materials)), units=units, voxel_size=voxel_size)
+    made_by = provenance(
+        "import", source=paths, material=list(map(str, materials)), units=units, voxel_size=voxel_size,
+        may_be_patient=patient,
+    )  # fmt: skip
     return saved(replace(part, regions=regions, defects=defects, made_by=made_by), output, force)
 
 

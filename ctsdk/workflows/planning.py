@@ -10,13 +10,14 @@ import numpy as np
 from ctsdk.data.part import Part
 from ctsdk.data.plan import Plan
 from ctsdk.data.scan import Scan
-from ctsdk.formats.files import check_format, extensions, save
+from ctsdk.formats.files import claim_output, save
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.physics.scanner import Scanner
 from ctsdk.planning.forecast import error_curve, forecast
 from ctsdk.planning.route import short_order
 from ctsdk.registry import Settings, check_settings, create_plugin
-from ctsdk.storage.outputs import PathLike, check_outputs, write_together
+from ctsdk.storage.guard import claim, guarded
+from ctsdk.storage.outputs import PathLike, write_together
 from ctsdk.storage.provenance import provenance
 from ctsdk.training.folder import describe, fingerprint
 from ctsdk.workflows.parts import Materials, Source, listed
@@ -25,6 +26,7 @@ from ctsdk.workflows.tasks import Candidates, make_task
 DEFAULT_SELECTOR = "auto"
 
 
+@guarded()
 def select(
     object: Part | Scan | Source,
     k: int,
@@ -61,9 +63,8 @@ def select(
     `elevation`, `azimuth`, `blocked` and `clearance` limit the poses, as the scanner's keys of those names do.
     With `predict`, the plan's error is predicted beside that of the plain scans.
     """
-    inputs = [*listed(object), scanner, candidates, part_pose, model, fixture]
-    check_format(output, "plan", force, inputs)
-    check_outputs([(output, extensions("plan")), (report, (".html", ".htm"))], force, inputs)
+    claim_output(output, "plan", force)
+    claim(report, force, (".html", ".htm"))
     plugin = create_plugin("selector", selector or (describe(model)["plugin"] if model else DEFAULT_SELECTOR), options)
     plugin.load(Path(model) if model else None, device)
     task = make_task(

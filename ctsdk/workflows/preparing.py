@@ -19,11 +19,13 @@ from ctsdk.chest.splits import TABLE, listed_split, random_split
 from ctsdk.cluster import mapped
 from ctsdk.errors import CtsdkError, address, warn
 from ctsdk.progress import track
-from ctsdk.storage.outputs import PathLike, beside, check_output, default_output, staged
+from ctsdk.storage.guard import beside, claim, guarded
+from ctsdk.storage.outputs import PathLike, default_output, staged
 from ctsdk.storage.provenance import provenance
 from ctsdk.storage.store import create_store, write_array
 
 
+@guarded()
 def prepare(
     folder: PathLike,
     output: PathLike | None = None,
@@ -42,7 +44,7 @@ def prepare(
     if not folder.is_dir():
         raise CtsdkError(f"{folder} is no folder. Give the folder that holds the DICOM series or NIfTI files.")
     output = Path(output or default_output(folder, "dataset"))
-    check_output(output, force, [folder], [".zarr"])
+    claim(output, force, [".zarr"])
     sources, unreadable = find_sources(folder)
     sources, listed = listed_split(folder, sources)
     skipped = [{"source": str(path), "reason": f"{path} is damaged or is not DICOM."} for path in unreadable]
@@ -113,7 +115,8 @@ def _attempt(here: Path, source: Source) -> np.ndarray | str:
 
 
 def _keep(cube: np.ndarray, path: Path) -> None:
-    with staged(path, force=True) as draft:
+    shutil.rmtree(path, ignore_errors=True)  # what is left of it, if a run was stopped as it ended
+    with staged(path) as draft:
         group = zarr.create_group(draft, attributes={"id": scan_id(_scored(cube))})
         write_array(group, "hu", cube, ("z", "y", "x"))
 

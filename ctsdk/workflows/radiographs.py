@@ -13,11 +13,13 @@ from ctsdk.chest.images import WRITTEN, write_image
 from ctsdk.chest.sources import read_ct
 from ctsdk.data.volume import Volume
 from ctsdk.errors import warn
-from ctsdk.storage.outputs import PathLike, check_outputs, write_together
+from ctsdk.storage.guard import claim, guarded
+from ctsdk.storage.outputs import PathLike, write_together
 
 NOTICE = "Synthetic, not for diagnosis: a radiograph simulated from a CT."
 
 
+@guarded()
 def drr(
     ct: PathLike | Volume,
     pa: PathLike | None = None,
@@ -32,7 +34,8 @@ def drr(
     fraction of the beam that passes, by Beer-Lambert. `ct` may be a folder with one DICOM series.
     """
     lossless = [extension for extension in WRITTEN if not extension.startswith(".jp")]
-    check_outputs([(path, lossless if transmission else WRITTEN) for path in (pa, lateral)], force, [ct])
+    for path in pa, lateral:
+        claim(path, force, lossless if transmission else WRITTEN)
     volume, name = (ct, "The CT") if isinstance(ct, Volume) else (read_ct(Path(ct)), str(ct))
     cube = to_cube(volume, name=name)
     if not shows_lungs(cube):

@@ -10,7 +10,7 @@ from ctsdk.data.plan import Plan
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
 from ctsdk.errors import CtsdkError
-from ctsdk.formats.files import check_format, loaded, saved
+from ctsdk.formats.files import claim_output, loaded, saved
 from ctsdk.physics.scanner import Scanner
 from ctsdk.reconstruction.derived import some_views
 from ctsdk.reconstruction.grids import requested_grid, scanned_box
@@ -18,11 +18,13 @@ from ctsdk.reconstruction.hardening import correct_hardening
 from ctsdk.reconstruction.job import Job
 from ctsdk.reconstruction.surroundings import with_surroundings
 from ctsdk.registry import Settings, check_settings, create_plugin
+from ctsdk.storage.guard import guarded
 from ctsdk.storage.outputs import PathLike
 from ctsdk.storage.provenance import provenance
 from ctsdk.workflows.parts import Materials, listed
 
 
+@guarded()
 def reconstruct(
     scan: Scan | PathLike,
     method: str = "art",
@@ -53,7 +55,7 @@ def reconstruct(
     the difference from it is reconstructed. Without one, beam hardening is corrected if the spectrum and a single
     material are known, from the scan or from `scanner` and `material`, unless `correct` is False.
     """
-    check_format(output, "volume", force, [scan, plan, scanner, *listed(prior)])
+    claim_output(output, "volume", force)
     data, materials = _chosen(scan, plan, scanner), listed(material)
     if prior is None:
         if units:

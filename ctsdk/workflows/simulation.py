@@ -13,7 +13,7 @@ from ctsdk.data.part import Part
 from ctsdk.data.plan import Plan
 from ctsdk.data.scan import Scan
 from ctsdk.errors import CtsdkError, warn
-from ctsdk.formats.files import check_format, load, loaded, save
+from ctsdk.formats.files import claim_output, load, loaded, save
 from ctsdk.formats.poses import read_part_pose
 from ctsdk.geometry.ball import balls
 from ctsdk.geometry.trajectory import Trajectory
@@ -24,6 +24,7 @@ from ctsdk.physics.scene import Fixture, scanned_grid
 from ctsdk.physics.simulation import Simulation
 from ctsdk.planning.fitting import check_resolution, check_views
 from ctsdk.registry import Settings, check_settings
+from ctsdk.storage.guard import guarded
 from ctsdk.storage.outputs import PathLike
 from ctsdk.storage.provenance import provenance
 from ctsdk.storage.scans import copy_views
@@ -31,6 +32,7 @@ from ctsdk.workflows.parts import Materials, Source, as_part, listed
 from ctsdk.workflows.tasks import as_fixture
 
 
+@guarded()
 def simulate(
     object: Part | Source,
     plan: Plan | PathLike,
@@ -64,7 +66,7 @@ def simulate(
     `shift` to `jitter` are the `Imperfections` of a real scan. As in one, the result holds only the nominal geometry.
     With `scheduler`, the address of a Dask scheduler, its workers compute the views.
     """
-    check_format(output, "scan", force, [*listed(object), plan, scanner, part_pose, fixture])
+    claim_output(output, "scan", force)
     flaws = Imperfections.parse(shift, turn, scale, wall, waviness, jitter)
     backend = choose_backend(projector, device, options)
     check_settings(options, backend.plugin)

@@ -13,7 +13,9 @@ from pydantic import ValidationError
 from ctsdk.errors import CtsdkError, explain, suggest
 from ctsdk.interfaces.trainable import Trainable, TrainingRequest, TrainingSettings
 from ctsdk.registry import Settings, check_settings, plugin_class, registry
-from ctsdk.storage.outputs import CHECKPOINT, MODEL_DESCRIPTION, TRAINING_STARTED, PathLike, check_output, staged
+from ctsdk.storage.guard import claim, guarded
+from ctsdk.storage.outputs import PathLike, staged
+from ctsdk.storage.ownership import CHECKPOINT, MODEL_DESCRIPTION, TRAINING_STARTED
 from ctsdk.storage.provenance import provenance
 
 DEFAULT_PLUGINS = {"tokenizer": "vqgan", "generator": "gpt", "selector": "ranking"}
@@ -31,6 +33,7 @@ class TrainingResult:
     process: int = 0  # which of torchrun's processes this is
 
 
+@guarded()
 def train(
     kind: str,
     inputs: PathLike | Sequence[PathLike],
@@ -65,7 +68,7 @@ def train(
     settings = _settings(trainable, preset, {**(options or {}), **short})
     paths = [Path(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     folder = Path(output)
-    resuming = _check_folder(folder, resume, force, [*paths, *uses])
+    resuming = _check_folder(folder, resume, force)
 
     import torch
 
@@ -130,7 +133,7 @@ def _settings(plugin: Any, preset: str, options: Settings) -> TrainingSettings:
         raise CtsdkError(f"{plugin.name}.{explain(error)}. The training settings of {plugin.name}: {known}.") from None
 
 
-def _check_folder(folder: Path, resume: bool, force: bool, inputs: Sequence[PathLike]) -> bool:
+def _check_folder(folder: Path, resume: bool, force: bool) -> bool:
     """Refuse an output that would lose something. Returns whether there is a checkpoint to go on from."""
     checkpoint, model = (folder / CHECKPOINT).exists(), (folder / MODEL_DESCRIPTION).exists()
     if resume and checkpoint:
@@ -138,9 +141,7 @@ def _check_folder(folder: Path, resume: bool, force: bool, inputs: Sequence[Path
     if checkpoint and not force:
         raise CtsdkError(f"{folder} holds a training. Add --resume to go on with it, or --force to start again.")
     ours = (folder / TRAINING_STARTED).exists()
-    if folder.is_dir() and any(folder.iterdir()) and not (ours or model):
-        raise CtsdkError(f"{folder} is a folder that holds no model, so it is kept. Choose another output.")
     # A training that was killed before its first checkpoint has nothing to lose.
     empty = folder.is_dir() and not any(folder.iterdir())
-    check_output(folder, force or empty or (resume and ours and not model), inputs)
+    claim(folder, force or empty or (resume and ours and not model))
     return False

@@ -41,7 +41,11 @@ def examples(request: ctsdk.TrainingRequest) -> list[Example]:
     for path in request.inputs:
         task, record, arrays = _recipe(path, request)
         target, images = (_kept(place, make) for place, make in arrays)
-        found.append(Example(images, positions(task), target, {"name": path.name, **record}))
+        found.append(
+            Example(
+                images, positions(task), target, {"name": None if task.part.may_be_patient else path.name, **record}
+            )
+        )
     return found
 
 

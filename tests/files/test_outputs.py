@@ -1,18 +1,27 @@
 """Outputs appear whole or not at all: after a kill, on a full disk, and in an object store."""
 
+import itertools
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
+import zarr
 
 import ctsdk
+from ctsdk.storage.outputs import staged
+from ctsdk.storage.urls import RemoteFolder
 from truth import free_poses
 
 GRID = ctsdk.Grid((12, 130, 40), 0.5)
@@ -153,26 +162,141 @@ def test_stores_round_trip_through_s3(bucket, cli, tmp_path, monkeypatch):
     assert bucket.ls("scans/day 1") == ["scans/day 1/é.zarr"] and not bucket.exists("scans/day 1/é.zarr/views")
 
 
-def test_an_upload_that_breaks_off_leaves_the_previous_store_or_none(bucket, tmp_path, monkeypatch):
+@pytest.fixture(params=["s3", "memory"])
+def remote(request, tmp_path, monkeypatch):
+    """A file system, and a folder of it that is this test's own."""
     monkeypatch.chdir(tmp_path)
-    ctsdk.save(OLD, "s3://scans/broken/old.zarr")
-    before, put = bucket.find("scans/broken"), type(bucket)._put_file
+    files = request.getfixturevalue("bucket") if request.param == "s3" else fsspec.filesystem("memory")
+    return files, f"{request.param}://scans/{tmp_path.name}"
 
-    async def failing(self, source, *more, **options):
-        if source.endswith("c/0/1/0"):
-            raise OSError("connection lost")
-        return await put(self, source, *more, **options)
+
+@pytest.mark.parametrize("name", ["scan[1]", "scan?", "s*", "**"])
+def test_a_name_is_never_taken_for_a_pattern(remote, name):
+    _, folder = remote
+    for each in "scan1", name:
+        ctsdk.save(OLD, f"{folder}/{each}.zarr")
+    assert_is(ctsdk.save(NEW, f"{folder}/{name}.zarr", force=True), NEW)
+    assert_is(f"{folder}/scan1.zarr", OLD)
+
+
+@contextmanager
+def cut_off_after(count, monkeypatch):
+    """After `count` changes the server takes no more, as when the connection or the process dies."""
+    calls = itertools.count()
+
+    def failing(real):
+        def call(*arguments, **options):
+            if next(calls) >= count:
+                raise OSError("connection lost")
+            return real(*arguments, **options)
+
+        return call
 
     with monkeypatch.context() as patch:
-        patch.setattr(type(bucket), "_put_file", failing)
-        for name in "old", "new":
-            with pytest.raises(ctsdk.CtsdkError, match="connection lost"):
-                ctsdk.save(NEW, f"s3://scans/broken/{name}.zarr", force=True)
-    assert_is("s3://scans/broken/old.zarr", OLD)
-    assert [name for name in bucket.find("scans/broken") if name.endswith(".zarr/zarr.json")] == [before[-1]]
-    # What a kill leaves does not open, and does not stand in the way.
-    bucket.pipe({"scans/killed.zarr/ctsdk-unfinished": b"", "scans/killed.zarr/0/c/9/9/9": b"old"})
-    with pytest.raises(ctsdk.CtsdkError, match="no store"):
-        ctsdk.load("s3://scans/killed.zarr")
-    assert_is(ctsdk.save(NEW, "s3://scans/killed.zarr"), NEW)
-    assert len(bucket.find("scans/killed.zarr")) == len(before)
+        for name in "_write", "_copy", "_remove":
+            patch.setattr(RemoteFolder, name, failing(getattr(RemoteFolder, name)))
+        yield calls
+
+
+def test_wherever_an_upload_breaks_off_a_whole_store_is_there_and_the_next_command_works(remote, monkeypatch):
+    (files, folder), seen = remote, set()
+    for count in itertools.count():
+        url = f"{folder}/{count}.zarr"
+        ctsdk.save(OLD, url)
+        with cut_off_after(count, monkeypatch) as calls, suppress(ctsdk.CtsdkError):
+            ctsdk.save(NEW, url, force=True)
+        found = ctsdk.load(url).data
+        assert np.array_equal(found, OLD.data) or np.array_equal(found, NEW.data)
+        seen.add(np.array_equal(found, NEW.data))
+        if files.exists(f"{url}/zarr.json"):  # other programs see no mixture either
+            plain = zarr.open_group(url, mode="r", storage_options={"use_listings_cache": False})["0"][:]
+            assert np.array_equal(plain, OLD.data) or np.array_equal(plain, NEW.data)
+        with pytest.raises(ctsdk.CtsdkError, match="exists"):
+            ctsdk.save(OLD, url)
+        assert_is(ctsdk.save(OLD, url, force=True), OLD)
+        if next(calls) <= count:
+            break
+    assert seen == {False, True}
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_of_writers_that_race_to_one_url_one_wins_whole(remote, force):
+    files, folder = remote
+    volumes = [ctsdk.Volume(np.full((2, 400, 130), n, "f4"), ctsdk.Grid((2, 400, 130))) for n in range(3)]
+    for url in (f"{folder}/{trial}.zarr" for trial in range(3)):
+        with ThreadPoolExecutor(3) as pool:
+            errors = [job.exception() for job in [pool.submit(ctsdk.save, each, url, force) for each in volumes]]
+        (winner,) = np.unique(ctsdk.load(url).data).astype(int)
+        assert errors[winner] is None and (force or errors.count(None) == 1)
+        assert not [str(error) for error in errors if error and (force or "exists" not in str(error))]
+        assert not [name for name in files.find(url) if ".partial" in name]
+
+
+def test_a_store_is_read_from_a_plain_web_server(tmp_path):
+    class Files(SimpleHTTPRequestHandler):
+        def list_directory(self, path):
+            self.send_error(403)
+
+        def log_message(self, *_):
+            pass
+
+    ctsdk.save(OLD, tmp_path / "volume.zarr")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Files, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/volume.zarr"
+        try:
+            assert_is(url, OLD)
+            with pytest.raises(ctsdk.CtsdkError, match="can only be read"):
+                ctsdk.phantom("dent-gear", output=url, force=True)
+            (tmp_path / "volume.zarr/0/c/0/1/0").unlink()
+            with pytest.raises(ctsdk.CtsdkError, match="0/c/0/1/0 is missing"):
+                ctsdk.load(url)
+        finally:
+            server.shutdown()
+
+
+def test_a_chunk_that_is_lost_after_opening_is_not_read_as_air(tmp_path):
+    volume = ctsdk.load(ctsdk.save(OLD, tmp_path / "volume.zarr"), lazy=True)
+    (tmp_path / "volume.zarr/0/c/0/1/0").unlink()
+    with pytest.raises(ctsdk.CtsdkError, match="is missing"):
+        volume.data[:]
+
+
+def test_a_draft_gets_the_usual_permissions(tmp_path):
+    """Windows turns the mode 0o700 into an owner-only list, which what is made inside inherits and keeps."""
+    (tmp_path / "usual").mkdir()
+    with staged(tmp_path / "out.txt") as draft:
+        assert draft.parent.stat().st_mode == (tmp_path / "usual").stat().st_mode
+        draft.touch()
+
+
+SLOW = """
+import time
+import numpy as np
+import ctsdk
+from ctsdk_cli.main import main
+
+def read(z):
+    print(flush=True)
+    time.sleep(0.5)
+    return np.ones((8, 8))
+
+volume = ctsdk.Volume(ctsdk.Stack((8,) * 3, read), ctsdk.Grid((8,) * 3))
+ctsdk.export = lambda _, output, **options: ctsdk.save(volume, output)
+main()
+"""
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_leaves_nothing_behind(tmp_path, name):
+    number = getattr(signal, name)
+    command = [sys.executable, "-c", SLOW, "export", "in", "-o", tmp_path / "out.zarr"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
+    ) as process:
+        process.stdout.readline()
+        time.sleep(0.2)  # until its threads have started
+        assert list(tmp_path.iterdir())
+        process.send_signal(number)
+        assert process.wait() == 128 + number
+    assert not list(tmp_path.iterdir())

@@ -127,7 +127,7 @@ def test_a_folder_of_other_things_is_never_replaced(data):
     for name in ("settings.json", "thesis.txt"):
         (data.parent / "notes" / name).write_text("{}")
     for flags in ({"force": True}, {"resume": True}):
-        with pytest.raises(ctsdk.CtsdkError, match="holds no model"):
+        with pytest.raises(ctsdk.CtsdkError, match=r"holds settings\.json.*is kept"):
             train(data, "notes", **flags)
     assert (data.parent / "notes" / "thesis.txt").exists()
 
