@@ -22,8 +22,8 @@ from scipy.spatial.transform import Rotation
 
 import ctsdk
 from ctsdk.geometry.sphere import unit
-from ctsdk.physics.imperfections import Imperfections
 from ctsdk.physics.spectrum import Beam
+from ctsdk.simulation.imperfections import Imperfections
 
 SITES = {"heart-gear": 3, "round-heart-gear": 0, "dent-gear": 3}  # each gear's variant, which sets its region
 FINE = 0.25  # mm, the voxels that are scanned; the models have 0.4

@@ -11,7 +11,7 @@ from selector_cases import CASES
 from vcls import CircleVcls, SphereVcls
 
 import ctsdk
-from ctsdk.workflows.evaluating_selectors import summarize
+from ctsdk.evaluation.selectors import summarize
 
 COUNTS = (25, 50, 100)
 

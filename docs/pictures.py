@@ -15,7 +15,7 @@ from matplotlib.patches import Circle
 from PIL import Image
 
 import ctsdk
-from ctsdk.reports.slices import ACCENT, three_planes
+from ctsdk.io.slices import ACCENT, three_planes
 
 IMAGES = Path(__file__).with_name("images")
 FROM_REPORTS = {"views": ("plan", 2), "findings": ("findings", 0), "radiographs": ("ct", 0), "chest": ("ct", 1)}

@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 
 import ctsdk
 from ctsdk import cluster
-from ctsdk.storage import scans
+from ctsdk.io.stores import scans
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctsdk.CtsdkWarning")
 
@@ -72,7 +72,7 @@ def test_a_simulation_survives_a_killed_worker(workers, gear, plan, scan, tmp_pa
 
     monkeypatch.setattr(scans, "BATCH_PIXELS", 4 * scan.projections[0].size)
     monkeypatch.setattr(cluster._Stream, "__getitem__", read_and_kill)
-    monkeypatch.setattr("ctsdk.physics.simulation.Simulation._expose", None)  # in this process
+    monkeypatch.setattr("ctsdk.simulation.exposure.Simulation._expose", None)  # in this process
     remote = ctsdk.simulate(gear, plan, scheduler=workers.scheduler.address, output=tmp_path / "scan.zarr")
     assert len(alive) == 1 and np.array_equal(remote.projections[:], scan.projections)
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse.linalg import LinearOperator, cg
 
 import ctsdk
-from ctsdk.backend import choose_backend
+from ctsdk.interfaces.backend import choose_backend
 from ctsdk.planning.detectability import detectability, penalty_strength
 from ctsdk.planning.task import Task
 

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ctsdk
-from ctsdk.formats.poses import COLUMNS, read_part_pose, read_views
-from ctsdk.formats.tables import read_numbers
-from ctsdk.storage.outputs import staged
+from ctsdk._base.tables import read_numbers
+from ctsdk.io.formats.poses import COLUMNS, read_part_pose, read_views
+from ctsdk.io.outputs import staged
 
 GRID = ctsdk.Grid((5, 7, 9), (0.5, 0.25, 2), (10, -20, 30))
 VOLUME = ctsdk.Volume(np.random.default_rng(0).random(GRID.shape, "f4"), GRID)
@@ -117,7 +117,7 @@ def test_outputs_need_force_and_never_replace_inputs_or_other_folders(tmp_path):
     (tmp_path / "link.zarr").symlink_to(path)
     (tmp_path / "photos.zarr").mkdir()
     (tmp_path / "photos.zarr" / "album.json").touch()
-    with pytest.raises(ctsdk.CtsdkError, match="--force"):
+    with pytest.raises(ctsdk.CtsdkError, match="`force"):
         ctsdk.save(VOLUME, path)
     for output in path, tmp_path / "link.zarr", path / "inside.npy":
         with pytest.raises(ctsdk.CtsdkError, match="an input"):
@@ -132,7 +132,7 @@ def test_a_csv_plan_has_the_promised_columns_and_simulates_with_its_scanner(tmp_
         "source_x,source_y,source_z,detector_x,detector_y,detector_z,u_x,u_y,u_z,v_x,v_y,v_z"
     )
     assert np.array_equal(np.loadtxt(path, delimiter=",", skiprows=1)[:, :12], plan.views.vectors)
-    with pytest.raises(ctsdk.CtsdkError, match="--scanner"):
+    with pytest.raises(ctsdk.CtsdkError, match="`scanner"):
         ctsdk.simulate(gear, path)
     assert np.array_equal(ctsdk.simulate(gear, path, scanner=scanner).projections, scan.projections)
 
@@ -181,7 +181,7 @@ def test_doubtful_tables_name_the_cause(tmp_path, text, cause):
     "pose", [np.diag([2, 2, 2, 1]), np.diag([-1, 1, 1, 1]), np.eye(4) + np.eye(4, k=-3), np.eye(3)]
 )
 def test_a_pose_must_be_rigid(pose):
-    with pytest.raises(ctsdk.CtsdkError, match="--part-pose"):
+    with pytest.raises(ctsdk.CtsdkError, match="`part_pose"):
         read_part_pose(pose)
 
 

@@ -45,7 +45,7 @@ def test_balls_as_people_type_them(value):
 
 @pytest.mark.parametrize("value", ["1,2,3", "1,5,2,3,4", "1,2,3,0", "1,2,nan,4", "a,b,c,d", 5])
 def test_bad_balls_name_their_flag(value):
-    with pytest.raises(ctsdk.CtsdkError, match="--roi"):
+    with pytest.raises(ctsdk.CtsdkError, match="`roi"):
         balls(value, "--roi")
 
 

@@ -15,16 +15,16 @@ from scipy.spatial.transform import Rotation
 from typer.testing import CliRunner
 
 import ctsdk
-from ctsdk.backend import choose_backend
+from ctsdk._base.binning import summed
+from ctsdk._base.filters import blur, sample
 from ctsdk.inspection.clutter import discounted
 from ctsdk.inspection.limits import threshold
 from ctsdk.inspection.residuals import Residuals
 from ctsdk.inspection.scores import Filter, Scores
-from ctsdk.physics.imperfections import Imperfections
-from ctsdk.prior.binning import binned, summed
-from ctsdk.prior.fit import fit_prior
-from ctsdk.prior.kernels import blur, sample
-from ctsdk.prior.noise import Noise
+from ctsdk.interfaces.backend import choose_backend
+from ctsdk.registration.noise import Noise
+from ctsdk.registration.prior import fit_prior
+from ctsdk.simulation.imperfections import Imperfections
 from ctsdk_cli.main import app
 from truth import Ellipsoids, free_poses
 
@@ -180,7 +180,7 @@ def test_a_batch_goes_on_past_a_bad_scan(files, tmp_path):
 
 
 def test_a_scan_of_something_else_is_refused(monkeypatch):
-    monkeypatch.setattr("ctsdk.prior.search.ROTATIONS", 200)  # to give up sooner
+    monkeypatch.setattr("ctsdk.registration.search.ROTATIONS", 200)  # to give up sooner
     other = [(1.0, (0, 0, 0), (20, 20, 9), (0, 0, 0)), (1.0, (0, 8, 14), (4, 4, 8), (0, 0, 0))]
     with pytest.raises(ctsdk.CtsdkError, match="does not match"):
         ctsdk.reconstruct(scanned(body=other), prior=model())
@@ -224,7 +224,7 @@ def test_a_simulation_has_its_flaws_but_stores_the_nominal_geometry():
     expected = {"shift": (1, 0, -0.5), "turn": (0, 2, 1), "wall": -0.5, "view_error": 0.16}
     assert all(np.allclose(result.registration[key], value, atol=0.2) for key, value in expected.items())
     assert result.registration["scale"] == pytest.approx(1.01, abs=0.004)
-    with pytest.raises(ctsdk.CtsdkError, match="--scale"):
+    with pytest.raises(ctsdk.CtsdkError, match="`scale"):
         ctsdk.simulate(model(), plan, scale=0.002)
 
 
@@ -246,5 +246,5 @@ def test_the_kernels_agree_with_scipy(shape, sigma, seed):
 
 @given(st.integers(1, 7), st.integers(1, 7))
 def test_a_binned_pixel_lies_in_the_middle_of_its_block(down, across):
-    fine, coarse = (views.project(PORE)[0] for views in (VIEWS, binned(VIEWS, (down, across))))
+    fine, coarse = (views.project(PORE)[0] for views in (VIEWS, VIEWS.binned(down, across)))
     assert np.allclose((coarse + 0.5) * (down, across), fine + 0.5)

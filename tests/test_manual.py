@@ -13,7 +13,7 @@ import typer
 
 import ctsdk
 from commands import run
-from ctsdk.registry import registry
+from ctsdk.interfaces.registry import registry
 from ctsdk_cli.main import app
 from ctsdk_xray2ct.unet import UnetGenerator
 

@@ -11,7 +11,7 @@ from PIL import Image
 import ctsdk
 from commands import run
 from ctsdk.chest.example import example_radiographs
-from ctsdk.registry import KINDS, registry
+from ctsdk.interfaces.registry import KINDS, registry
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "ctsdk-laminography"
 

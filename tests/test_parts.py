@@ -67,7 +67,7 @@ def test_a_turned_ring_keeps_its_volume_and_centre(seed):
 def test_real_meshes_keep_their_volume_and_place(real_data, name, units, mm):
     path = real_data / "meshes" / name
     if units:
-        with pytest.raises(ctsdk.CtsdkError, match="--units"):
+        with pytest.raises(ctsdk.CtsdkError, match="`units"):
             ctsdk.import_part(path, "Al")
     part, mesh = ctsdk.import_part(path, "Al", units=units), trimesh.load_scene(path).to_mesh()
     # The drive's bodies overlap, which the mesh's own volume counts twice.
@@ -193,6 +193,6 @@ def test_a_step_file_in_its_declared_unit(tmp_path):
     (tmp_path / "corner.step").write_text(text)
     assert ctsdk.import_part(tmp_path / "corner.step", "Al", voxel_size=1).volumes[0] == pytest.approx(4500, rel=1e-4)
     for units in "mm", "in":
-        with pytest.warns(ctsdk.CtsdkWarning, match="--units does not apply"):
+        with pytest.warns(ctsdk.CtsdkWarning, match="`units does not apply"):
             part = ctsdk.import_part(tmp_path / "corner.step", "Al", units=units, voxel_size=1)
         assert part.volumes[0] == pytest.approx(4500, rel=1e-4)

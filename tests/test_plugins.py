@@ -6,7 +6,7 @@ import pytest
 import ctsdk
 from commands import run
 from ctsdk.chest.example import example_radiographs
-from ctsdk.registry import registry
+from ctsdk.interfaces.registry import registry
 
 FIRST = """
 import numpy as np

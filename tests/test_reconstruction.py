@@ -68,8 +68,8 @@ def test_pixels_may_be_much_smaller_or_larger_than_voxels(method, pixel, pixels)
 
 def test_only_projections_sharper_than_the_voxels_are_softened(free_scan):
     truth, sharp = 0.02 * SHAPE.volume(GRID), {"art.soften": False}
-    softened, plain = (error(ctsdk.reconstruct(free_scan, options=o).data, truth) for o in (None, sharp))
-    assert softened < 0.6 * plain
+    resolution_matched, plain = (error(ctsdk.reconstruct(free_scan, options=o).data, truth) for o in (None, sharp))
+    assert resolution_matched < 0.6 * plain
     own = replace(free_scan, projections=ctsdk.projector(GRID, free_scan.views).forward(truth))
     np.testing.assert_array_equal(ctsdk.reconstruct(own).data, ctsdk.reconstruct(own, options=sharp).data)
 
@@ -82,8 +82,8 @@ def test_an_extruded_part_does_not_ring_on_coarse_voxels(selector):
     scan = ctsdk.simulate(part, plan, noise=False)
     volumes = (ctsdk.reconstruct(scan, voxel_size=2.4, options={"art.soften": soften}) for soften in (True, False))
     level = part.attenuation(scan.effective_energy).data.max()
-    softened, sharp = (np.quantile(volume.data, 0.99) / level - 1 for volume in volumes)
-    assert softened < 0.5 * sharp
+    resolution_matched, sharp = (np.quantile(volume.data, 0.99) / level - 1 for volume in volumes)
+    assert resolution_matched < 0.5 * sharp
 
 
 def test_art_depends_little_on_the_order_of_views_that_disagree():
@@ -197,13 +197,13 @@ def test_memory_does_not_grow_with_the_views(method, small_scan, monkeypatch):
 
 
 def test_a_job_too_large_for_memory_is_refused_with_a_size_that_fits(small_scan, monkeypatch):
-    with pytest.raises(ctsdk.CtsdkError, match=r"GiB.*--voxel-size [\d.]+ or larger"):
+    with pytest.raises(ctsdk.CtsdkError, match=r"GiB.*`voxel_size [\d.]+ or larger"):
         ctsdk.reconstruct(small_scan, voxel_size=0.002)
     views = circle(np.arange(2000) * 0.18, 300, 0.1, (1000, 1000))
     large = ctsdk.Scan(np.broadcast_to(np.float32(0), views.shape), views, grid=SMALL)
     monkeypatch.setattr(memory, "available_memory", lambda: 4 * 2**30)
     for method in "cgls", "tv":
-        with pytest.raises(ctsdk.CtsdkError, match=r"--bin \d+, or use art"):
+        with pytest.raises(ctsdk.CtsdkError, match=r"`bin \d+, or use art"):
             ctsdk.reconstruct(large, method, options={f"{method}.soften": False})
 
 
@@ -282,7 +282,7 @@ def test_beam_hardening_is_corrected_when_material_and_spectrum_are_known(steel_
     bare = replace(steel_scan, scanner=None, materials=())
     told = ctsdk.reconstruct(bare, material="steel", scanner=steel_scan.scanner)
     np.testing.assert_array_equal(told.data, volume.data)
-    with pytest.raises(ctsdk.CtsdkError, match="--scanner"):
+    with pytest.raises(ctsdk.CtsdkError, match="`scanner"):
         ctsdk.reconstruct(bare, material="steel")
 
 

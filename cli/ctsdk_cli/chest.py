@@ -70,12 +70,7 @@ def generate(
     as_json: common.Json = False,
 ) -> None:
     """Generate a synthetic chest CT from one or two radiographs, and measure it. Not for diagnosis."""
-    shared: dict[str, Any] = {
-        "pixel_size": pixel_size,
-        "generator": generator,
-        "model": model,
-        "samples": samples,
-    }
+    shared: dict[str, Any] = {"pixel_size": pixel_size, "generator": generator, "model": model, "samples": samples}
     shared |= {"options": common.settings(set_), "seed": seed, "device": device, "force": force}
     if cases is not None:
         if pa or lateral or report:

@@ -7,6 +7,7 @@ import typer
 
 import ctsdk
 from ctsdk_cli import common
+from ctsdk_cli.tasks import with_task_flags
 
 app = typer.Typer()
 evaluate = typer.Typer(help="Score plugins beside the baselines.", no_args_is_help=True)
@@ -56,53 +57,32 @@ def evaluate_generator(
     """Score generators beside the baselines, leaving out the patients that they were trained on."""
     output = output or ctsdk.default_output(datasets[0], "scores").with_suffix(".csv")
     result = ctsdk.evaluate(
-        "generator",
-        datasets,
-        plugin or (),
-        models=model or (),
-        split=split,
-        output=output,
-        options=common.settings(set_),
-        seed=seed,
-        device=device,
-        force=force,
-    )
+        "generator", datasets, plugin or (), models=model or (), split=split, output=output,
+        options=common.settings(set_), seed=seed, device=device, force=force,
+    )  # fmt: skip
     _show(output, result, GENERATOR_COLUMNS, as_json)
 
 
 @evaluate.command("selector")
+@with_task_flags
 def evaluate_selector(
     parts: Annotated[list[Path], typer.Argument(help="Stored parts, or meshes with --material.")],
+    task: dict[str, Any],
     plugin: Annotated[list[str] | None, typer.Option(help="A selector; repeatable. Default: auto.")] = None,
     model: Annotated[list[Path] | None, typer.Option(help="A folder from `train`; repeatable.")] = None,
     k: Annotated[list[int] | None, typer.Option("-k", help="How many views; repeatable. Default: 100.")] = None,
     seeds: Annotated[int, typer.Option(help="Scans of each plan, with other noise.")] = 3,
     misplace: Annotated[bool, typer.Option(help="Scan the part 0.5 mm and 1 degree off.")] = True,
-    roi: common.Roi = None,
-    scanner: common.Scanner = None,
-    candidates: common.Candidates = None,
-    defect_size: common.DefectSize = 2.0,
-    part_pose: common.PartPose = None,
-    fixture: common.Fixture = None,
-    fixture_material: common.FixtureMaterial = None,
-    material: common.Material = None,
-    units: common.Units = None,
-    voxel_size: common.VoxelSize = None,
     output: Scores = None,
-    set_: common.Set = None,
     seed: common.Seed = 0,
-    projector: common.Projector = None,
-    device: common.Device = None,
     force: common.Force = False,
     as_json: common.Json = False,
 ) -> None:
     """Score selectors beside `uniform` and the best of three circles, on scans that they never saw."""
     output = output or ctsdk.default_output(parts[0], "scores").with_suffix(".csv")
     result = ctsdk.evaluate(
-        "selector", parts, plugin or (), models=model or (), k=k or 100, seeds=seeds, misplace=misplace, roi=roi,
-        scanner=scanner, candidates=candidates, defect_size=defect_size, part_pose=part_pose, fixture=fixture,
-        fixture_material=fixture_material, material=material, units=units, voxel_size=voxel_size, output=output,
-        options=common.settings(set_), seed=seed, projector=projector, device=device, force=force,
+        "selector", parts, plugin or (), models=model or (), k=k or 100, seeds=seeds, misplace=misplace,
+        output=output, seed=seed, force=force, **task,
     )  # fmt: skip
     _show(output, result, SELECTOR_COLUMNS, as_json)
 

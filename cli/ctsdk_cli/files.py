@@ -6,21 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import ctsdk
-from ctsdk_cli.common import (
-    Defect,
-    Force,
-    Json,
-    Material,
-    Output,
-    PartPose,
-    Roi,
-    Scanner,
-    Set,
-    Units,
-    VoxelSize,
-    settings,
-    show,
-)
+from ctsdk_cli import common
 
 app = typer.Typer()
 
@@ -38,14 +24,14 @@ def phantom(
     name: Annotated[str, typer.Argument(help="heart-gear, round-heart-gear or dent-gear.")],
     variant: Annotated[int, typer.Option(help="0 to 5: the site of the pore.")] = 0,
     voxel_size: Annotated[float, typer.Option(metavar="MM", help="The side of a voxel.")] = 0.4,
-    output: Output = None,
-    force: Force = False,
-    as_json: Json = False,
+    output: common.Output = None,
+    force: common.Force = False,
+    as_json: common.Json = False,
 ) -> None:
     """Make an aluminium gear with a pore of 1 mm radius."""
     output = output or ctsdk.default_output(name, "part")
     part = ctsdk.phantom(name, variant, voxel_size=voxel_size, output=output, force=force)
-    show({"output": output, **part.summary()}, as_json)
+    common.show({"output": output, **part.summary()}, as_json)
 
 
 @app.command("import")
@@ -71,24 +57,24 @@ def import_(
     first_angle: Annotated[float | None, _for_circles("DEGREES", "Added to every angle.")] = None,
     angles: Annotated[Path | None, _for_circles("FILE", "An angle in degrees for each image.")] = None,
     center_of_rotation: Annotated[str | None, _for_circles("auto|COLUMN", "Where the axis lands, from 0.")] = None,
-    scanner: Scanner = None,
-    part_pose: PartPose = None,
-    material: Material = None,
-    units: Units = None,
-    voxel_size: VoxelSize = None,
-    roi: Roi = None,
-    defect: Defect = None,
-    options: Set = None,
-    output: Output = None,
-    force: Force = False,
-    as_json: Json = False,
+    scanner: common.Scanner = None,
+    part_pose: common.PartPose = None,
+    material: common.Material = None,
+    units: common.Units = None,
+    voxel_size: common.VoxelSize = None,
+    roi: common.Roi = None,
+    defect: common.Defect = None,
+    options: common.Set = None,
+    output: common.Output = None,
+    force: common.Force = False,
+    as_json: common.Json = False,
 ) -> None:
     """Turn CAD files into a part, or a scanner's images into a scan."""
     for_scans: dict[str, Any] = {
         "geometry": geometry, "flat": flat, "dark": dark, "dead": dead, "line_integrals": line_integrals, "bin": bin_,
         "pixel_size": pixel_size, "source_to_isocenter": source_to_isocenter, "source_to_detector": source_to_detector,
         "angle_step": angle_step, "first_angle": first_angle, "angles": angles, "scanner": scanner,
-        "center_of_rotation": center_of_rotation, "part_pose": part_pose, "options": settings(options) or None,
+        "center_of_rotation": center_of_rotation, "part_pose": part_pose, "options": common.settings(options) or None,
     }  # fmt: skip
     for_parts: dict[str, Any] = {"units": units, "voxel_size": voxel_size, "defect": defect or None}
     kind = ctsdk.import_kind(files, for_scans, for_parts)
@@ -96,7 +82,7 @@ def import_(
     run: Any = ctsdk.import_scan if kind == "scan" else ctsdk.import_part
     given = {key: value for key, value in (for_scans if kind == "scan" else for_parts).items() if value is not None}
     result = run(files, material=material, roi=roi, output=output, force=force, **given)
-    show({"output": output, **result.summary()}, as_json)
+    common.show({"output": output, **result.summary()}, as_json)
 
 
 @app.command()
@@ -105,16 +91,18 @@ def export(
     output: Annotated[Path, typer.Option("--output", "-o", help="Its extension picks the format.")],
     scanner: Annotated[str | None, typer.Option(metavar="FILE.toml", help="For a plan without its detector.")] = None,
     voxel_size: Annotated[float | None, typer.Option(metavar="MM", help="For a volume without one.")] = None,
-    options: Set = None,
-    force: Force = False,
-    as_json: Json = False,
+    options: common.Set = None,
+    force: common.Force = False,
+    as_json: common.Json = False,
 ) -> None:
     """Convert plans (.csv, matrices .txt, RTK .xml, OpenCT .json) and volumes (.nii.gz, .tif, .dcm, .vgi, .npy)."""
-    ctsdk.export(source, output, scanner=scanner, voxel_size=voxel_size, options=settings(options), force=force)
-    show({"output": output}, as_json)
+    ctsdk.export(source, output, scanner=scanner, voxel_size=voxel_size, options=common.settings(options), force=force)
+    common.show({"output": output}, as_json)
 
 
 @app.command()
-def info(path: Annotated[Path, typer.Argument(help="A store, a file or a model.")], as_json: Json = False) -> None:
+def info(
+    path: Annotated[Path, typer.Argument(help="A store, a file or a model.")], as_json: common.Json = False
+) -> None:
     """Show what a file holds, and what made it."""
-    show(ctsdk.info(path), as_json, ("indices",))
+    common.show(ctsdk.info(path), as_json, ("indices",))

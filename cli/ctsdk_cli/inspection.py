@@ -6,29 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import ctsdk
-from ctsdk_cli.common import (
-    Defect,
-    Device,
-    Fixture,
-    FixtureMaterial,
-    Force,
-    Json,
-    Material,
-    Object,
-    Output,
-    PartPose,
-    Projector,
-    Report,
-    Roi,
-    Scanner,
-    Scheduler,
-    Seed,
-    Set,
-    Units,
-    VoxelSize,
-    settings,
-    show,
-)
+from ctsdk_cli import common
 
 app = typer.Typer()
 
@@ -37,11 +15,11 @@ EXIT_CODES = {"pass": 0, "fail": 3, "inconclusive": 4}  # 1 and 2 mean bad input
 
 @app.command()
 def simulate(
-    part: Object,
+    part: common.Object,
     plan: Annotated[Path, typer.Option(help="A .zarr plan, or a .csv one with --scanner.")],
-    defect: Defect = None,
-    scanner: Scanner = None,
-    part_pose: PartPose = None,
+    defect: common.Defect = None,
+    scanner: common.Scanner = None,
+    part_pose: common.PartPose = None,
     noise: Annotated[bool, typer.Option(help="Photon and electronic noise.")] = True,
     shift: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Misplace the part, in mm.")] = None,
     turn: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="And turn it, in degrees about its centre.")] = None,
@@ -49,19 +27,19 @@ def simulate(
     wall: Annotated[float, typer.Option(metavar="MM", help="Move every surface outwards, or inwards if below 0.")] = 0,
     waviness: Annotated[float, typer.Option(metavar="MM", help="Move surfaces in and out by up to this.")] = 0,
     jitter: Annotated[float, typer.Option(metavar="MM", help="The scatter of each source and detector.")] = 0,
-    fixture: Fixture = None,
-    fixture_material: FixtureMaterial = None,
-    material: Material = None,
-    units: Units = None,
-    voxel_size: VoxelSize = None,
-    projector: Projector = None,
-    device: Device = None,
-    options: Set = None,
-    scheduler: Scheduler = None,
-    seed: Seed = 0,
-    output: Output = None,
-    force: Force = False,
-    as_json: Json = False,
+    fixture: common.Fixture = None,
+    fixture_material: common.FixtureMaterial = None,
+    material: common.Material = None,
+    units: common.Units = None,
+    voxel_size: common.VoxelSize = None,
+    projector: common.Projector = None,
+    device: common.Device = None,
+    options: common.Set = None,
+    scheduler: common.Scheduler = None,
+    seed: common.Seed = 0,
+    output: common.Output = None,
+    force: common.Force = False,
+    as_json: common.Json = False,
 ) -> None:
     """Simulate the scan of a part, with its defects."""
     output = output or ctsdk.default_output(part[0], "scan")
@@ -69,47 +47,47 @@ def simulate(
         part, plan, defect=defect, scanner=scanner, part_pose=part_pose, noise=noise, shift=shift, turn=turn,
         scale=scale, wall=wall, waviness=waviness, jitter=jitter, fixture=fixture, fixture_material=fixture_material,
         material=material, units=units, voxel_size=voxel_size, projector=projector, device=device,
-        options=settings(options), scheduler=scheduler, seed=seed, output=output, force=force,
+        options=common.settings(options), scheduler=scheduler, seed=seed, output=output, force=force,
     )  # fmt: skip
-    show({"output": output, **scan.summary()}, as_json, ("grid", "scanner"))
+    common.show({"output": output, **scan.summary()}, as_json, ("grid", "scanner"))
 
 
 @app.command()
 def inspect(
     scans: Annotated[list[Path], typer.Argument(help="One or more .zarr scans of the same kind of part.")],
-    part: Object,
-    roi: Roi = None,
+    part: common.Object,
+    roi: common.Roi = None,
     whole: Annotated[bool, typer.Option("--whole", help="Inspect all of a part that has stored regions.")] = False,
     defect_size: Annotated[float, typer.Option(metavar="DIAMETER", help="To pass, such a pore must be visible.")] = 2.0,
     false_alarm: Annotated[float, typer.Option(metavar="CHANCE", help="That a sound part fails.")] = 0.01,
     tolerance: Annotated[float | None, typer.Option(metavar="MM", help="Fail a surface that is off by more.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Exit with 3 on fail, and with 4 on inconclusive.")] = False,
-    material: Material = None,
-    units: Units = None,
-    voxel_size: VoxelSize = None,
-    projector: Projector = None,
-    device: Device = None,
-    options: Set = None,
+    material: common.Material = None,
+    units: common.Units = None,
+    voxel_size: common.VoxelSize = None,
+    projector: common.Projector = None,
+    device: common.Device = None,
+    options: common.Set = None,
     seed: Annotated[int, typer.Option(hidden=True)] = 0,  # every command takes it; nothing here is random
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Also write a .csv or .json file.")] = None,
-    report: Report = None,
-    force: Force = False,
-    as_json: Json = False,
+    report: common.Report = None,
+    force: common.Force = False,
+    as_json: common.Json = False,
 ) -> None:
     """Find pores and inclusions by comparing scans with the sound part, and give a verdict."""
     result = ctsdk.inspect(
         scans if len(scans) > 1 else scans[0], part, roi=roi, whole=whole, defect_size=defect_size,
         false_alarm=false_alarm, tolerance=tolerance, material=material, units=units, voxel_size=voxel_size,
-        projector=projector, device=device, options=settings(options), output=output, report=report, force=force,
+        projector=projector, device=device, options=common.settings(options), output=output, report=report, force=force,
     )  # fmt: skip
     if as_json:
-        show(result.summary(), True)
+        common.show(result.summary(), True)
     elif len(scans) > 1:
         _print_table(result.rows(), ("contrast", "reason"))
         print("", *(f"{each.scan}: {each.reason}" for each in result), sep="\n")
     else:
         keys = ("verdict", "reason", "smallest_visible", "pore_score", "threshold", "false_alarm")
-        show({key: getattr(result, key) for key in keys}, False)
+        common.show({key: getattr(result, key) for key in keys}, False)
         if result.defects or result.surface:
             print()
             _print_table(result.rows(), ("scan", *keys, "contrast"))
@@ -130,9 +108,9 @@ def _print_table(rows: list[dict[str, Any]], hide: tuple[str, ...]) -> None:
 @app.command()
 def demo(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for its files.")] = Path("ctsdk-demo"),
-    seed: Seed = 0,
-    force: Force = False,
-    as_json: Json = False,
+    seed: common.Seed = 0,
+    force: common.Force = False,
+    as_json: common.Json = False,
 ) -> None:
     """Run both jobs on bundled inputs, and write a report."""
-    show(ctsdk.demo(output, seed=seed, force=force), as_json)
+    common.show(ctsdk.demo(output, seed=seed, force=force), as_json)

@@ -11,6 +11,7 @@ import typer
 
 import ctsdk
 from ctsdk_cli import chest, evaluation, extending, files, inspection, planning, reconstruction, training
+from ctsdk_cli.wording import with_flags
 
 app = typer.Typer(
     help="Plan, simulate and reconstruct industrial CT scans, and generate chest CT from radiographs.",
@@ -26,7 +27,7 @@ for commands in (planning, inspection, reconstruction, files, chest, training, e
 
 
 def _print_warning(message: Any, *_: Any, **__: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    print(f"Warning: {with_flags(message, typer.main.get_command(app))}", file=sys.stderr)
 
 
 def main() -> None:
@@ -41,7 +42,7 @@ def main() -> None:
         with ctsdk.show_progress():
             app()
     except (ctsdk.CtsdkError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {with_flags(error, typer.main.get_command(app))}")
     except RuntimeError as error:
         if type(error).__name__ != "OutOfMemoryError":  # torch's, which is not imported here
             raise

@@ -1,73 +1,32 @@
-"""The commands that choose views."""
+"""The command that chooses views."""
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import ctsdk
-from ctsdk_cli.common import (
-    Candidates,
-    DefectSize,
-    Device,
-    Fixture,
-    FixtureMaterial,
-    Force,
-    Json,
-    Material,
-    Object,
-    Output,
-    PartPose,
-    Projector,
-    Report,
-    Roi,
-    Scanner,
-    Seed,
-    Set,
-    Units,
-    VoxelSize,
-    settings,
-    show,
-)
+from ctsdk_cli import common
+from ctsdk_cli.tasks import with_task_flags
 
 app = typer.Typer()
 
 
 @app.command()
+@with_task_flags
 def select(
-    part: Object,
+    part: common.Object,
     k: Annotated[int, typer.Option("-k", help="How many views to choose.")],
-    roi: Roi = None,
+    task: dict[str, Any],
     selector: Annotated[str | None, typer.Option(metavar="NAME", help="Default: that of --model, else auto.")] = None,
     model: Annotated[Path | None, typer.Option(metavar="DIR", help="A model from `ctsdk train selector`.")] = None,
-    scanner: Scanner = None,
-    candidates: Candidates = None,
-    defect_size: DefectSize = 2.0,
-    part_pose: PartPose = None,
-    elevation: Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="Of the source, in degrees.")] = None,
-    azimuth: Annotated[str | None, typer.Option(metavar="FROM,TO", help="Of the source, in degrees.")] = None,
-    blocked: Annotated[
-        list[str] | None,
-        typer.Option(metavar="AZIMUTH,ELEVATION,ANGLE", help="A cone to keep out of, in degrees; repeatable."),
-    ] = None,
-    clearance: Annotated[
-        float | None, typer.Option(metavar="MM", help="From the part to the source and the detector.")
-    ] = None,
-    fixture: Fixture = None,
-    fixture_material: FixtureMaterial = None,
     predict: Annotated[bool, typer.Option(help="Predict the error, beside that of the plain scans.")] = True,
-    material: Material = None,
-    units: Units = None,
-    voxel_size: VoxelSize = None,
-    projector: Projector = None,
-    device: Device = None,
-    options: Set = None,
-    seed: Seed = 0,
-    output: Output = None,
-    report: Report = None,
-    force: Force = False,
-    as_json: Json = False,
+    seed: common.Seed = 0,
+    output: common.Output = None,
+    report: common.Report = None,
+    force: common.Force = False,
+    as_json: common.Json = False,
 ) -> None:
     """Choose the few views that best show a defect in a known part.
 
@@ -75,11 +34,8 @@ def select(
     """
     started, output = time.perf_counter(), output or ctsdk.default_output(part[0], "plan")
     plan = ctsdk.select(
-        part, k, roi=roi, selector=selector, model=model, scanner=scanner, candidates=candidates,
-        defect_size=defect_size, part_pose=part_pose, material=material, units=units, voxel_size=voxel_size,
-        projector=projector, device=device, options=settings(options), seed=seed, output=output, report=report,
-        force=force, elevation=elevation, azimuth=azimuth, blocked=blocked, clearance=clearance, fixture=fixture,
-        fixture_material=fixture_material, predict=predict,
+        part, k, selector=selector, model=model, predict=predict, seed=seed, output=output, report=report, force=force,
+        **task,
     )  # fmt: skip
-    seconds = round(time.perf_counter() - started, 2)
-    show({"output": output, "report": report, **plan.summary(), "seconds": seconds}, as_json, ("indices", "scanner"))
+    result = {"output": output, "report": report, **plan.summary(), "seconds": round(time.perf_counter() - started, 2)}
+    common.show(result, as_json, ("indices", "scanner"))

@@ -38,21 +38,8 @@ def train(
 ) -> None:
     """Train a plugin. The model folder gets the best weights, loss curves and sample pictures."""
     result = ctsdk.train(
-        kind,
-        inputs,
-        output,
-        plugin=plugin,
-        preset=preset,
-        uses=use or (),
-        k=k,
-        scanner=scanner,
-        candidates=candidates,
-        options=common.settings(set_),
-        resume=resume,
-        force=force,
-        seed=seed,
-        device=device,
-        scheduler=scheduler,
-    )
+        kind, inputs, output, plugin=plugin, preset=preset, uses=use or (), k=k, scanner=scanner, candidates=candidates,
+        options=common.settings(set_), resume=resume, force=force, seed=seed, device=device, scheduler=scheduler,
+    )  # fmt: skip
     if result.process == 0:
         common.show(asdict(result), as_json, hide=("history", "process"))

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ctsdk._base.progress import track
 from ctsdk.chest.atlas import VIEWS
 from ctsdk.chest.constants import AIR, HU_RANGE
 from ctsdk.chest.dataset import Case
 from ctsdk.chest.projection import radiograph, ray_sums
-from ctsdk.progress import track
 
 FIT_ROUNDS = 10
 

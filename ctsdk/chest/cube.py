@@ -6,10 +6,10 @@ Arrays are (z, y, x) in LPS: z grows to the head, y to the back and x to the pat
 import numpy as np
 from scipy import ndimage
 
+from ctsdk._base.errors import CtsdkError
 from ctsdk.chest.anatomy import body_mask, lung_levels, lung_mask
 from ctsdk.chest.constants import AIR, HU_RANGE, SIZE, VOXEL_SIZE
 from ctsdk.data.volume import Volume
-from ctsdk.errors import CtsdkError
 from ctsdk.geometry.grid import Grid
 
 # Less lung than this, or a shorter piece of it, is an abdomen or a neck that shows a lung's edge.

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ctsdk._base.paths import PathLike
 from ctsdk.chest.constants import MARGIN, SIZE
-from ctsdk.storage.outputs import PathLike
-from ctsdk.storage.store import Store
+from ctsdk.io.stores.store import Store
 
 SPLITS = ("train", "validation", "test")
 

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 from pydicom.misc import is_dicom
 
+from ctsdk._base.errors import CtsdkError, reading, warn
+from ctsdk._base.paths import PathLike, suffix
 from ctsdk.chest.atlas import examples
 from ctsdk.chest.constants import SIZE, VOXEL_SIZE
+from ctsdk.chest.dicom import read_dicom_radiograph
 from ctsdk.chest.images import Radiograph, grey, read_image
 from ctsdk.chest.pairing import align
 from ctsdk.chest.placement import Placed, prepared_pair
 from ctsdk.chest.projection import View
 from ctsdk.chest.recognition import Chest, recognise
-from ctsdk.errors import CtsdkError, reading, warn
-from ctsdk.formats.dicom_radiograph import read_dicom_radiograph
-from ctsdk.storage.outputs import PathLike, suffix
 
 RadiographLike = PathLike | np.ndarray
 
@@ -66,7 +66,7 @@ def _pixel_size(pa: Chest, stated: float | None) -> tuple[float, bool]:
         if not POSSIBLE_WIDTH_MM[0] <= (span := stated * pa.reduction * width) <= POSSIBLE_WIDTH_MM[1]:
             raise CtsdkError(
                 f"A pixel size of {stated:g} makes the lungs in {pa.source.name} {span:.0f} mm wide, "
-                "which is no adult's. Give --pixel-size in mm at the patient, or leave it out."
+                "which is no adult's. Give `pixel_size` in mm at the patient, or leave it out."
             )
         return stated * pa.reduction, True
     if declared := pa.source.pixel_size:
@@ -75,7 +75,7 @@ def _pixel_size(pa: Chest, stated: float | None) -> tuple[float, bool]:
             return declared * pa.reduction, True
         warn(
             f"{pa.source.name} declares a pixel size that makes the lungs {span:.0f} mm wide. "
-            "That is implausible, so the size is treated as unknown. Give --pixel-size if you know it."
+            "That is implausible, so the size is treated as unknown. Give `pixel_size` if you know it."
         )
     if _is_native(pa) and PLAUSIBLE_WIDTH_MM[0] <= VOXEL_SIZE * width:
         return VOXEL_SIZE, False
@@ -115,7 +115,7 @@ def _place_lateral(side: Chest, pa: Placed) -> tuple[Placed, list[str]]:
 def frame(pa: RadiographLike, lateral: RadiographLike | None = None, pixel_size: float | None = None) -> Framed:
     """Prepare radiographs for a generator, or refuse them. Those that `drr` made pass through unchanged."""
     if pixel_size is not None and not 0 < pixel_size < math.inf:
-        raise CtsdkError(f"--pixel-size must be above 0 mm, not {pixel_size}.")
+        raise CtsdkError(f"`pixel_size` must be above 0 mm, not {pixel_size}.")
     chest = recognise(read_radiograph(pa, "pa"), "pa")
     size, known = _pixel_size(chest, pixel_size)
     front = Placed(chest, "pa", size, np.array(chest.pixels.shape) / 2 + _shift(chest, size) / size)

@@ -9,9 +9,9 @@ import numpy as np
 import tifffile
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
-from ctsdk.errors import CtsdkError, reading
-from ctsdk.formats.images import calibration, oriented
-from ctsdk.storage.outputs import suffix
+from ctsdk._base.errors import CtsdkError, reading
+from ctsdk._base.paths import suffix
+from ctsdk.io.formats.images import calibration, oriented
 
 WRITTEN = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 SIDE_LIMITS = (32, 9000)  # pixels; the largest detectors have under 5,000

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import ndimage
 
 from ctsdk.chest.constants import SIZE, VOXEL_SIZE
+from ctsdk.chest.histogram import linearised, reconciled
 from ctsdk.chest.projection import View
 from ctsdk.chest.recognition import Chest
-from ctsdk.chest.tone import linearised, reconciled
 
 ROW_SUM_MISFIT = 0.01
 

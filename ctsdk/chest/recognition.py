@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 
+from ctsdk._base.errors import CtsdkError, warn
 from ctsdk.chest.atlas import examples
 from ctsdk.chest.images import Radiograph
 from ctsdk.chest.matching import Match, Templates, resized
 from ctsdk.chest.projection import View
-from ctsdk.errors import CtsdkError, warn
 
 WORKING_SIZE = 640  # pixels along the longer side; a few times what the cube resolves
 BORDER_RANGE = 0.02  # a line of pixels that varies by less than this is border or air
@@ -82,14 +82,14 @@ def _check(pixels: np.ndarray, view: View, score: float, name: str) -> None:
     evidence = 2 * score - np.mean(turned)
     if rival > max(score + CLEAR_LEAD, max(turned)) and 2 * rival - np.mean(turned) > USUAL_EVIDENCE[other]:
         seen = "a lateral" if other == "lateral" else "a frontal"
-        raise CtsdkError(f"{name} looks like {seen} view, but was given as --{view}. Give it as --{other}.")
+        raise CtsdkError(f"{name} looks like {seen} view, but was given as `{view}`. Give it as `{other}`.")
     if evidence < LEAST_EVIDENCE[view] or max(turned) > score + CLEAR_LEAD:
         kind = "frontal" if view == "pa" else "lateral"
         raise CtsdkError(
             f"{name} does not look like a {kind} chest radiograph. Give one that shows the whole chest, head up."
         )
     if evidence < USUAL_EVIDENCE[view]:
-        warn(f"{name} is unlike the chests that ctsdk knows. Check the result's reprojection with --report.")
+        warn(f"{name} is unlike the chests that ctsdk knows. Check the result's reprojection with `report`.")
     if view == "pa" and max(match.score for match in templates(view).match(pixels[:, ::-1])) > score + CLEAR_LEAD:
         warn(f"The heart in {name} seems to lie on the image's left. If the image is flipped, so is the result.")
 

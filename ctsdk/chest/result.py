@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ctsdk._base.errors import CtsdkError, warn
+from ctsdk._base.paths import PathLike, suffix
 from ctsdk.chest.constants import HU_RANGE, SIZE, VOXEL_SIZE
 from ctsdk.chest.framing import Framed
 from ctsdk.chest.measurements import ABSOLUTE, measure
 from ctsdk.data.volume import Volume
-from ctsdk.errors import CtsdkError, warn
 from ctsdk.geometry.grid import Grid
 from ctsdk.interfaces.generator import Generator
-from ctsdk.storage.outputs import PathLike, suffix
 
 # NIfTI's description holds 79 characters.
 NOTICE = "Synthetic, not for diagnosis: generated from radiographs."

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ctsdk._base.errors import CtsdkError
+from ctsdk._base.paths import suffix
+from ctsdk._base.progress import track
 from ctsdk.data.volume import Volume
-from ctsdk.errors import CtsdkError
-from ctsdk.formats.dicom_series import find_series, read_series
-from ctsdk.formats.files import load
-from ctsdk.progress import track
-from ctsdk.storage.outputs import suffix
+from ctsdk.io.files import load
+from ctsdk.io.formats.dicom_series import find_series, read_series
 
 NIFTI = (".nii", ".nii.gz")
 

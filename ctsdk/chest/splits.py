@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ctsdk._base.errors import CtsdkError, warn
+from ctsdk._base.paths import suffix
+from ctsdk._base.tables import read_table
 from ctsdk.chest.dataset import SPLITS
 from ctsdk.chest.sources import Source
-from ctsdk.errors import CtsdkError, warn
-from ctsdk.formats.tables import read_table
-from ctsdk.storage.outputs import suffix
 
 TABLE = "patients.csv"
 SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}

@@ -60,3 +60,9 @@ class Acquisition:
             diagnostics={ASSUMED: True} if unknown else {},
             regions=self.regions,
         )
+
+
+Shape = tuple[int, int] | None
+
+
+Pitch = tuple[float, float] | None

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ctsdk.errors import CtsdkError, warn
+from ctsdk._base.errors import CtsdkError, warn
 
 SAMPLES = 12  # views that stand for a scan
 SIDE = 128  # pixels, about, to which they are thinned out
@@ -107,6 +107,6 @@ def check_readings(values: np.ndarray) -> None:
     if air.is_at(0) and outline.any() and np.median(values[outline]) < air.contrast / 2:
         raise CtsdkError(
             f"The images hold logarithms, not a detector's readings: {seen}. Give them in their true scale, with "
-            "--line-integrals and no --flat. If the edges are a collimator's shadow, mask it with --dead."
+            "`line_integrals=True` and no `flat`. If the edges are a collimator's shadow, mask it with `dead`."
         )
     warn(f"The images may be logarithms: {seen}. That is right only if material or a collimator covers the edges.")

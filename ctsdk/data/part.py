@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ctsdk._base.errors import CtsdkError
 from ctsdk.data.volume import Volume
-from ctsdk.errors import CtsdkError
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
 from ctsdk.physics.materials import Material
@@ -49,7 +49,7 @@ class Part:
         filled = self.fractions.max(axis=0) > 0.01 * self.fractions.max()
         z, y = np.nonzero(filled.any(axis=2))
         if not len(z):
-            raise CtsdkError("The part holds no material. Import it with a smaller --voxel-size.")
+            raise CtsdkError("The part holds no material. Import it with a smaller `voxel_size`.")
         ends = filled.argmax(axis=2)[z, y], filled.shape[2] - 1 - filled[..., ::-1].argmax(axis=2)[z, y]
         points = self.grid.point(np.concatenate([np.column_stack([z, y, x]) for x in ends]))
         solid = np.linalg.matrix_rank(points - points[0]) == 3
@@ -61,7 +61,7 @@ class Part:
         reach = np.linalg.norm(self.outline - self.grid.center, axis=1).max()
         return Ball(*self.grid.center, float(reach + max(self.grid.voxel_size)))
 
-    def contents(self, ball: Ball, flag: str = "--roi") -> np.ndarray:
+    def contents(self, ball: Ball, flag: str = "`roi`") -> np.ndarray:
         """The mm³ of each material inside `ball`. A ball that holds none is refused."""
         window, covered = ball.coverage(self.grid)
         amounts = np.array([np.sum(fraction[window] * covered, dtype=float) for fraction in self.fractions])

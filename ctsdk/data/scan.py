@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ctsdk._base.errors import CtsdkError
+from ctsdk._base.memory import require_memory
 from ctsdk.data.air import check_integrals, sample_views
 from ctsdk.data.stack import without_torch
-from ctsdk.errors import CtsdkError
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
-from ctsdk.memory import require_memory
 from ctsdk.physics.materials import Material
 from ctsdk.physics.scanner import Scanner
 

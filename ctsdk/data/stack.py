@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ctsdk.errors import INPUT_WATCHER
-from ctsdk.memory import require_memory
-from ctsdk.progress import track
+from ctsdk._base.errors import INPUT_WATCHER
+from ctsdk._base.memory import require_memory
+from ctsdk._base.progress import track
 
 SLAB = 128  # slices; as deep as a stored volume's chunks
 THREADS = min(os.cpu_count() or 1, 8)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ctsdk._base.errors import CtsdkError
 from ctsdk.data.stack import slabs, without_torch
-from ctsdk.errors import CtsdkError
 from ctsdk.geometry.grid import Grid
 
 

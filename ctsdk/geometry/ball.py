@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ctsdk.errors import CtsdkError
+from ctsdk._base.arguments import numbers
+from ctsdk._base.errors import CtsdkError
 from ctsdk.geometry.grid import Grid
 
 
@@ -54,21 +55,6 @@ class Ball:
         return window, filled.reshape(np.column_stack([near.shape, split]).ravel()).mean(axis=(1, 3, 5))
 
 
-def numbers(value: Any, names: str, flag: str) -> list[float]:
-    """The finite numbers `names` ("X,Y,Z"), from a sequence or from text such as "1, 2, 3" or "1,5; 2; 3"."""
-    parts = value
-    if isinstance(value, str):
-        text = value.strip(" ()[]")
-        parts = text.replace(",", ".").split(";") if ";" in text else text.split("," if "," in text else None)
-    try:
-        found = [float(part) for part in parts]
-    except (TypeError, ValueError):
-        found = []
-    if len(found) != len(names.split(",")) or not np.isfinite(found).all():
-        raise CtsdkError(f"{flag} takes the numbers {names}, not '{value}'.")
-    return found
-
-
 def balls(value: Any, flag: str) -> tuple[Ball, ...]:
     """None, one ball or several, in any of the accepted forms."""
     if value is None:
@@ -81,3 +67,8 @@ def balls(value: Any, flag: str) -> tuple[Ball, ...]:
         if not 0 < ball.radius <= 1e5:
             raise CtsdkError(f"{flag} {ball}: the radius must be above 0 and at most 100,000 mm.")
     return found
+
+
+def ball_at(center: np.ndarray, radius: float) -> Ball:
+    x, y, z = center.tolist()
+    return Ball(x, y, z, float(radius))

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctsdk.errors import CtsdkError
+from ctsdk._base.errors import CtsdkError
+from ctsdk._base.progress import track
 from ctsdk.geometry.sphere import unit
 from ctsdk.geometry.trajectory import Trajectory
-from ctsdk.progress import track
 
 MOST_VIEWS = 360  # that the search for the axis reads
 COARSE_COLUMNS = 160
-GIVE_COLUMN = "Give the column on which the axis lands: --center-of-rotation COLUMN."
+GIVE_COLUMN = "Give the column on which the axis lands: `center_of_rotation` COLUMN."
 
 
 def revolved(rig: ArrayLike, degrees: ArrayLike, detector_shape: tuple[int, int]) -> Trajectory:
@@ -47,7 +47,7 @@ class Orbit:
         scale = np.linalg.norm(rig[0], axis=1, keepdims=True)
         if len(views) < 3 or (np.ptp(rig, axis=0) > 0.01 * scale).any() or abs(unit(views.v[0]) @ orbit.axis) < 0.9:
             raise CtsdkError(
-                "--center-of-rotation needs a circular scan whose axis runs down the images. Leave it out."
+                "`center_of_rotation` needs a circular scan whose axis runs down the images. Leave it out."
             )
         return orbit
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctsdk.errors import CtsdkError
-from ctsdk.memory import available_memory, require_memory
+from ctsdk._base.errors import CtsdkError
+from ctsdk._base.memory import available_memory, require_memory
 
 Triple = tuple[float, float, float]
 
@@ -141,7 +141,7 @@ class Grid:
         size = float(self.size) * bytes_per_voxel
         fits = max(self.voxel_size) * (size / max(available_memory(), 1)) ** (1 / 3) * 1.15
         shape = " x ".join(map(str, self.shape))
-        require_memory(size, f"{job} on {shape} voxels", f"Use --voxel-size {fits:.2g} or larger.")
+        require_memory(size, f"{job} on {shape} voxels", f"Use `voxel_size={fits:.2g}` or larger.")
 
     def describe(self) -> dict[str, Any]:
         """As JSON, and as the arguments that make this grid again."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctsdk.errors import CtsdkError
+from ctsdk._base.errors import CtsdkError
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.sphere import perpendiculars, unit
 
@@ -56,7 +56,7 @@ class Trajectory:
         rays = np.linalg.inv(matrices[:, :, :3])  # from (column, row, 1)
         source = -(rays @ matrices[:, :, 3:])[..., 0]
         middle = rays @ [(detector_shape[1] - 1) / 2, (detector_shape[0] - 1) / 2, 1]
-        depth = matrices[:, 2] @ [*_meeting_point(source, middle), 1]
+        depth = matrices[:, 2] @ [*meeting_point(source, middle), 1]
         if pixel_size:
             scale = np.sign(depth) * pixel_size / np.linalg.norm(rays[:, :, 0], axis=1)
         else:
@@ -126,7 +126,7 @@ class Trajectory:
     @property
     def aim(self) -> np.ndarray:
         """The point nearest to the rays through the detectors' centres."""
-        return _meeting_point(self.source, self.detector - self.source)
+        return meeting_point(self.source, self.detector - self.source)
 
     def project(self, points: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Where points land, as (views, points, 2) rows and columns, and their (views, points) depths.
@@ -174,18 +174,20 @@ class Trajectory:
 
     def cropped(self, rows: slice, columns: slice) -> "Trajectory":
         """The views of `projections[:, rows, columns]`."""
-        vectors, shape = self.vectors.copy(), []
-        for part, count, step in zip((rows, columns), self.detector_shape, (self.v, self.u), strict=True):
-            start, stop, _ = part.indices(count)
-            vectors[:, 3:6] += (start + stop - count) / 2 * step
-            shape.append(stop - start)
-        return Trajectory.from_vectors(vectors, (shape[0], shape[1]))
+        spans = np.array([part.indices(n)[:2] for part, n in zip((rows, columns), self.detector_shape, strict=True)])
+        views = self.windowed(spans[:, 0], spans[:, 1] - spans[:, 0])
+        return Trajectory.from_vectors(views.vectors, views.detector_shape)
 
     def binned(self, rows: int, columns: int) -> "Trajectory":
         """Blocks of `rows` x `columns` pixels as one. The last rows and columns go if they do not fill a block."""
-        height, width = self.detector_shape[0] // rows, self.detector_shape[1] // columns
-        kept = self.cropped(slice(height * rows), slice(width * columns))
-        return Trajectory(kept.vectors * np.repeat([1, 1, columns, rows], 3), (height, width))
+        return self.windowed(0, np.floor_divide(self.detector_shape, (rows, columns)), (rows, columns))
+
+    def windowed(self, starts: Any, shape: Any, binning: Any = (1, 1)) -> "Trajectory":
+        """Detectors of `shape` blocks of `binning` pixels, from the pixel `starts`, which may differ by view."""
+        shifts = np.broadcast_to(starts + (np.multiply(shape, binning) - self.detector_shape) / 2, (len(self), 2))
+        middle = self.detector + shifts[:, :1] * self.v + shifts[:, 1:] * self.u
+        vectors = np.hstack([self.source, middle, self.u * binning[1], self.v * binning[0]])
+        return Trajectory(vectors, (int(shape[0]), int(shape[1])))
 
     def aimed_at(self, point: ArrayLike, width: float, pixels: int) -> "Trajectory":
         """The same sources, each with a square detector through `point`, across its ray and `width` mm wide."""
@@ -199,7 +201,7 @@ class Trajectory:
         origin = np.asarray(center, dtype=float)
         pixels, depth = self.project(origin)
         if not (depth > 0).all():
-            raise CtsdkError("The origin lies behind a source. Give the grid: --center, --shape, --voxel-size.")
+            raise CtsdkError("The origin lies behind a source. Give the grid: `center`, `shape`, `voxel_size`.")
         reach = np.abs(pixels[:, 0] - (np.array(self.detector_shape) - 1) / 2) + np.array(self.detector_shape) / 2
         # Half of each detector, scaled back to the origin: (views, xyz, row or column).
         halves = self.frames[:, :, :2] * (reach * depth)[:, None]
@@ -211,8 +213,8 @@ class Trajectory:
         return Grid.around([origin - half, origin + half], voxel_size)
 
 
-def _meeting_point(points: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """The point nearest to some lines. Along what they leave open, as parallel ones do, it is nearest the origin."""
+def meeting_point(points: np.ndarray, directions: np.ndarray, default: ArrayLike = (0, 0, 0)) -> np.ndarray:
+    """The point nearest to some lines. Along what they leave open, as parallel ones do, it is nearest `default`."""
     along = unit(directions)
     across = np.eye(3) - along[:, :, None] * along[:, None, :]
-    return np.linalg.lstsq(across.sum(axis=0), np.einsum("nij,nj->i", across, points), rcond=1e-4)[0]
+    return default + np.linalg.lstsq(across.sum(axis=0), np.einsum("nij,nj->i", across, points - default), 1e-4)[0]

@@ -4,7 +4,7 @@ import numpy as np
 
 from ctsdk.geometry.sphere import fibonacci_sphere
 from ctsdk.inspection.scores import Scores
-from ctsdk.prior.model import Model
+from ctsdk.registration.model import Model
 
 # All in widths of the filter.
 SHELLS = np.vstack([radius * fibonacci_sphere(80) for radius in (3.5, 5)])

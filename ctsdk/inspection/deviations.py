@@ -4,8 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from ctsdk.inspection.findings import Deviation
-from ctsdk.prior.alignment import steepness
-from ctsdk.prior.surface import SPACING, Surface
+from ctsdk.registration.alignment import steepness
+from ctsdk.registration.surface import SPACING, Surface
 
 LEAST = 0.3  # voxels of the fit
 MOST = 50

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ctsdk.geometry.ball import Ball
-from ctsdk.geometry.points import ball_at
+from ctsdk._base.binning import summed
+from ctsdk._base.filters import blur
+from ctsdk.geometry.ball import Ball, ball_at
 from ctsdk.geometry.sphere import unit
 from ctsdk.geometry.trajectory import Trajectory
-from ctsdk.inspection.territory import Territory
-from ctsdk.prior.binning import binned, summed, windowed
-from ctsdk.prior.comparison import difference
-from ctsdk.prior.kernels import blur
-from ctsdk.prior.registration import Registration
+from ctsdk.inspection.region import SearchRegion
+from ctsdk.registration.comparison import difference
+from ctsdk.registration.registration import Registration
 
 MARGIN = 18  # pixels; what the filters reach
 MOST_PIXELS = MOST_VOXELS = 2**26  # pixels are binned until the views, and the maps, are no larger
@@ -28,7 +27,7 @@ class Windows:
         self.shape = np.minimum(2 * np.ceil(reach) + 1, views.detector_shape).astype(int)
         starts = np.round(np.nan_to_num(views.project(ball.center)[0][:, 0]) - (self.shape - 1) / 2)
         self._starts = starts.clip(0, views.detector_shape - self.shape).astype(int)
-        self.views = windowed(views, self._starts, self.shape.tolist())
+        self.views = views.windowed(self._starts, self.shape)
 
     def of(self, images: np.ndarray, indices: np.ndarray | slice = slice(None)) -> list[np.ndarray]:
         """The windows of the views `indices` in their `images`, sharing their memory."""
@@ -81,18 +80,18 @@ class Shadow:
         return (outer * np.sqrt(outer) - inner * np.sqrt(inner)) * float(2 / (3 * rim) * (radius / wider) ** 3)
 
 
-def pyramid(registration: Registration, territory: Territory) -> list[Residuals]:
+def pyramid(registration: Registration, search_region: SearchRegion) -> list[Residuals]:
     """From the finest pixels that fit in memory, to those that suit the largest pore that the part could hold."""
-    corners, shape = np.concatenate(territory.boxes()), registration.views.detector_shape
+    corners, shape = np.concatenate(search_region.boxes()), registration.views.detector_shape
     low, high = corners.min(axis=0), corners.max(axis=0)
     enclosure = ball_at((low + high) / 2, float(np.linalg.norm(high - low)) / 2)
-    volume = max(np.ptp(box, axis=0).prod() for box in territory.boxes())
-    size, largest = registration.pixel.max(), np.median(territory.model.grid.extent) / 12
+    volume = max(np.ptp(box, axis=0).prod() for box in search_region.boxes())
+    size, largest = registration.pixel.max(), np.median(search_region.model.grid.extent) / 12
     octaves: list[tuple[np.ndarray, Windows, Residuals]] = []
     factors = np.ones(2, int)
     while size <= largest or not octaves:
         factors = factors * np.where((registration.pixel * factors * 1.5 < size) & (2 * factors <= shape), 2, 1)
-        windows = Windows(binned(registration.views, factors.tolist()), enclosure, MARGIN)
+        windows = Windows(registration.views.binned(*factors), enclosure, MARGIN)
         if math.prod(windows.views.shape) <= MOST_PIXELS and volume / size**3 <= MOST_VOXELS:
             sums, weights = np.empty((2, *windows.views.shape), np.float32)
             octaves.append((factors, windows, Residuals(sums, weights, windows.views, registration.pixel * factors)))

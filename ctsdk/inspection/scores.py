@@ -11,10 +11,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ctsdk.backend import Backend
+from ctsdk._base.filters import blur, gaussian, sample
 from ctsdk.geometry.grid import Grid
 from ctsdk.inspection.residuals import Residuals
-from ctsdk.prior.kernels import blur, gaussian, sample
+from ctsdk.interfaces.backend import Backend
 
 WIDTHS = (0.55, 1.0)  # of the filters of each octave, in pixels
 SURROUND, WINDOW = 3.0, 3.5  # in widths

@@ -2,20 +2,19 @@
 
 import numpy as np
 
+from ctsdk._base.progress import track
 from ctsdk.data.volume import Volume
-from ctsdk.geometry.ball import Ball
+from ctsdk.geometry.ball import Ball, ball_at
 from ctsdk.geometry.grid import Grid
-from ctsdk.geometry.points import ball_at
 from ctsdk.inspection import limits
 from ctsdk.inspection.clutter import discounted
 from ctsdk.inspection.findings import Defect, Deviation
 from ctsdk.inspection.peaks import Peak, climb, cover, find_peaks
+from ctsdk.inspection.region import SearchRegion
 from ctsdk.inspection.residuals import Residuals, pyramid
 from ctsdk.inspection.scores import WIDTHS, Filter, Scores
 from ctsdk.inspection.sizing import fitted_ball
-from ctsdk.inspection.territory import Territory
-from ctsdk.prior.registration import Registration
-from ctsdk.progress import track
+from ctsdk.registration.registration import Registration
 
 ROUNDS, MOST_DEFECTS = 3, 500
 MARKED = 0.3  # the least contrast of a pit or a bump; fainter ones are the error of the fitted surface
@@ -25,14 +24,14 @@ PICTURE = 25  # voxels across the map that is kept of each defect
 class Search:
     """After it is made: `defects`, the `marks` of pits and bumps, and the figures that `Inspection` describes."""
 
-    def __init__(self, registration: Registration, territory: Territory, defect_size: float, false_alarm: float):
-        self._territory, self._model, self._backend = territory, territory.model, registration.backend
-        self._octaves = pyramid(registration, territory)
+    def __init__(self, registration: Registration, search_region: SearchRegion, defect_size: float, false_alarm: float):
+        self._search_region, self._model, self._backend = search_region, search_region.model, registration.backend
+        self._octaves = pyramid(registration, search_region)
         self._filters = {Filter(width, octave.size): octave for octave in self._octaves for width in WIDTHS}
         self._spreads = dict.fromkeys(self._filters, 1.0)
         self._pixel = self._octaves[0].size
-        points, self._volume = territory.survey()
-        self._points = points[territory.buried(points, self._cover(defect_size / 2))]
+        points, self._volume = search_region.survey()
+        self._points = points[search_region.buried(points, self._cover(defect_size / 2))]
         self.threshold = limits.threshold(list(self._filters), self._volume, false_alarm)
         self.defects: list[Defect] = []
         self.marks: list[Deviation] = []
@@ -44,7 +43,7 @@ class Search:
             for peak in sorted(self._sweep(), key=lambda peak: -abs(peak.score)):
                 if abs(peak.score) >= self.threshold and len(self.defects) < MOST_DEFECTS:
                     self._follow(peak)
-                elif peak.buried and territory.holds(peak.point[None], self._pixel)[0]:
+                elif peak.buried and search_region.holds(peak.point[None], self._pixel)[0]:
                     self.pore_score = max(self.pore_score, -peak.score)
             if len(self.defects) in (known, MOST_DEFECTS):
                 break
@@ -69,7 +68,7 @@ class Search:
                 scatter = 1.4826 * np.median(np.abs(scores.at(points, attenuation)))
                 spread = max(1.0, float(scatter * (1 - 2 / independent**0.5)))
             scores.spread = self._spreads[kernel] = spread
-            peaks += find_peaks(scores, self._territory, self._backend, self.threshold, self._pixel)
+            peaks += find_peaks(scores, self._search_region, self._backend, self.threshold, self._pixel)
             unseen = radii > 0.3 * kernel.radius
             found = limits.visible_radii(scores, points[unseen], attenuation[unseen], self.threshold)
             radii[unseen] = np.minimum(radii[unseen], found)
@@ -102,9 +101,9 @@ class Search:
             octave.subtract(ball, contrast * attenuation)
 
         radius = ball.radius * (abs(contrast) ** (1 / 3) if contrast < 0 else 1)
-        if not self._territory.holds(ball.center[None], radius)[0]:
+        if not self._search_region.holds(ball.center[None], radius)[0]:
             return
-        if not self._territory.buried(ball.center[None], self._cover(radius))[0]:
+        if not self._search_region.buried(ball.center[None], self._cover(radius))[0]:
             if radius > self._pixel and abs(contrast) > MARKED:
                 self.marks.append(self._mark(ball, contrast))
             return

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import least_squares
 
-from ctsdk.geometry.ball import Ball
-from ctsdk.geometry.points import ball_at
+from ctsdk._base.filters import blur
+from ctsdk.geometry.ball import Ball, ball_at
 from ctsdk.inspection.residuals import Residuals, Shadow
-from ctsdk.prior.kernels import blur
 
 PIXELS = 6.0  # a ball is fitted in the first octave in which its radius is fewer pixels than this
 EMPTY = 0.1  # how far from empty a pore is taken to be, which settles the size of one too small to resolve
@@ -31,14 +30,14 @@ def _fit(octave: Residuals, ball: Ball, contrast: float, attenuation: float) -> 
     near = octave.around(ball_at(ball.center, 2 * reach), 3)
     shadow, broad = Shadow(near.views, ball.center, near.size), 1.5 * reach / near.pixel
     excess, total = near.sums / (near.weights + 1e-20), blur(near.weights, broad) + 1e-20
-    trust = np.sqrt(near.weights)
+    weight = np.sqrt(near.weights)
 
     def left(values: np.ndarray) -> np.ndarray:
         images = excess - float(values[4] * attenuation) * shadow(values[:3] * reach, math.exp(values[3]))
         return images - blur(images * near.weights, broad) / total
 
     def errors(values: np.ndarray) -> np.ndarray:
-        return np.append(left(values) * trust, (values[4] + 1) / EMPTY if contrast < 0 else values[4] / 5)
+        return np.append(left(values) * weight, (values[4] + 1) / EMPTY if contrast < 0 else values[4] / 5)
 
     def slopes(values: np.ndarray) -> np.ndarray:
         here = errors(values)
@@ -50,6 +49,6 @@ def _fit(octave: Residuals, ball: Ball, contrast: float, attenuation: float) -> 
     for _ in range(2):
         # Views in which more than noise is left count less.
         power = blur(blur(left(values) * np.sqrt(near.weights), reach / near.pixel / 3) ** 2, broad)
-        trust = np.sqrt(near.weights / np.maximum(power * (1 + 4 * np.pi * (reach / near.size / 3) ** 2) / 2, 1))
+        weight = np.sqrt(near.weights / np.maximum(power * (1 + 4 * np.pi * (reach / near.size / 3) ** 2) / 2, 1))
         values = least_squares(errors, values, slopes, (lowest, highest), xtol=1e-2, ftol=1e-5, max_nfev=12).x
     return ball_at(ball.center + values[:3] * reach, math.exp(values[3])), float(values[4])

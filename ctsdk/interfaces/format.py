@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from ctsdk.errors import CtsdkError
+from ctsdk._base.errors import CtsdkError
 from ctsdk.interfaces.plugin import Plugin
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Format(Plugin):
     def read_geometry(
         self, path: Path, detector_shape: tuple[int, int] | None, pixel_size: tuple[float, float] | None
     ) -> "Acquisition":
-        """For `import --geometry`, in a format that holds plans. The default takes the views of `read`.
+        """For `import `geometry``, in a format that holds plans. The default takes the views of `read`.
 
         `detector_shape` is the images' rows and columns, and `pixel_size` the mm between rows and between columns.
         Each is None if only the file can say.

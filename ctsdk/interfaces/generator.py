@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ctsdk.errors import CtsdkError
+from ctsdk._base.errors import CtsdkError
 from ctsdk.interfaces.plugin import Plugin
 
 
@@ -29,7 +29,7 @@ class Generator(Plugin):
     def load(self, model: Path | None = None, device: str | None = None) -> None:
         """Get ready to generate with a trained model's folder, or with the plugin's own weights."""
         if model is not None:
-            raise CtsdkError(f"The generator {self.name} takes no trained model; leave out --model.")
+            raise CtsdkError(f"The generator {self.name} takes no trained model; leave out `model`.")
 
     @abstractmethod
     def generate(self, pa: np.ndarray, lateral: np.ndarray | None, samples: int = 1, seed: int = 0) -> np.ndarray:

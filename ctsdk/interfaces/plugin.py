@@ -1,16 +1,19 @@
 """What every plugin has: a kind, a name and validated options."""
 
+import copy
 from abc import ABC
+from collections.abc import Mapping
+from functools import wraps
 from inspect import get_annotations
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ctsdk.errors import CtsdkError, explain
+from ctsdk._base.errors import CtsdkError, explain
 
 
 class Options(BaseModel):
-    """A plugin's options, as given by `--set NAME.KEY=VALUE`. Unknown keys are refused."""
+    """A plugin's options, as given by `options={'NAME.KEY': VALUE}`. Unknown keys are refused."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -21,13 +24,41 @@ class Plugin(ABC):
     kind: ClassVar[str]
     name: ClassVar[str]
     options: Options
+    variants: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Options for purposes that the core names, so that it need not know them. Each kind lists its purposes."""
+    is_loaded = False  # whether `load` has been called, in the kinds that have it
 
     def __init__(self, **options: Any) -> None:
+        self._configure(options)
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if load := vars(cls).get("load"):
+
+            @wraps(load)
+            def noted(self: Plugin, *arguments: Any, **named: Any) -> None:
+                load(self, *arguments, **named)
+                self.is_loaded = True
+
+            cls.load = noted  # type: ignore[attr-defined]
+
+    def _configure(self, options: Mapping[str, Any]) -> None:
         try:
             self.options = self.options_type()(**options)
         except ValidationError as error:
             known = ", ".join(self.options_type().model_fields) or "none"
             raise CtsdkError(f"{self.name}.{explain(error)}. The options of {self.name}: {known}.") from None
+
+    def changed(self, **options: Any) -> Self:
+        """A copy with these options in place of its own, or itself if there are none."""
+        if options:
+            self = copy.copy(self)
+            self._configure(self.options.model_dump(exclude_unset=True) | options)
+        return self
+
+    def variant(self, purpose: str) -> Self:
+        """The plugin as its `variants` set it up for a purpose."""
+        return self.changed(**self.variants.get(purpose, {}))
 
     @classmethod
     def options_type(cls) -> type[Options]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ctsdk.errors import CtsdkError
+from ctsdk._base.errors import CtsdkError
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.interfaces.plugin import Plugin
@@ -256,3 +256,7 @@ class Projector(Plugin, ABC):
     @abstractmethod
     def operator(self, grid: Grid, views: Trajectory, device: str) -> Operator:
         """The operator from volumes on `grid` to the projections of `views`. `device` is one of `devices`."""
+
+    def side_by_side(self, cores: int, most: int) -> tuple[int, Self]:
+        """How many threads, up to `most`, may project at once on `cores` cores, and the projector for them to use."""
+        return 1, self

@@ -14,7 +14,11 @@ if TYPE_CHECKING:
 
 
 class Reconstructor(Plugin, ABC):
-    """`--iterations` sets the option `iterations`, if there is one."""
+    """The keyword `iterations` sets the option of that name, if there is one.
+
+    The core asks for two `variants`: "truncated", a rough volume of a part that is larger than the field of view, and
+    "inconsistent", the mean of many views that disagree.
+    """
 
     kind = "reconstructor"
     volumes = 1  # how many arrays of the grid's size it holds at once, for the memory check

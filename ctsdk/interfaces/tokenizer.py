@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ctsdk.errors import CtsdkError
+from ctsdk._base.errors import CtsdkError
 from ctsdk.interfaces.plugin import Plugin
 
 
@@ -17,7 +17,7 @@ class Tokenizer(Plugin):
     def load(self, model: Path | None = None, device: str | None = None) -> None:
         """Get ready to work with a trained model's folder, or with the plugin's own weights."""
         if model is not None:
-            raise CtsdkError(f"The tokenizer {self.name} takes no trained model; leave out --model.")
+            raise CtsdkError(f"The tokenizer {self.name} takes no trained model; leave out `model`.")
 
     @abstractmethod
     def encode(self, batch: np.ndarray) -> np.ndarray:

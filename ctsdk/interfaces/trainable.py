@@ -23,7 +23,7 @@ class TrainingSettings(Options):
     steps: int = Field(default=1000, ge=1, description="Training steps")
     validate_every: int = Field(default=500, ge=1, description="Steps between validations")
     checkpoint_every: int = Field(
-        default=100, ge=1, description="Steps between the checkpoints that --resume starts from"
+        default=100, ge=1, description="Steps between the checkpoints that `resume=True` starts from"
     )
     precision: Literal["auto", "mixed", "float32"] = Field(
         default="auto", description="auto uses 16-bit arithmetic where the processor has instructions for it"

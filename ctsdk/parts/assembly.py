@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from ctsdk._base.errors import CtsdkError
+from ctsdk._base.progress import track
 from ctsdk.data.part import Part
 from ctsdk.data.volume import Volume
-from ctsdk.errors import CtsdkError
 from ctsdk.geometry.grid import Grid
 from ctsdk.physics.materials import Material
-from ctsdk.progress import track
 
 VOXELS_ACROSS = 400  # the bounding box's diagonal; a little finer than the default detector's pixels
 
@@ -19,7 +19,7 @@ def from_meshes(
     paths: Sequence[Path], materials: Sequence[Material], units: str | None, voxel_size: float | None
 ) -> Part:
     """Where meshes overlap, the later one wins, as a bolt does in a hole that was not cut."""
-    from ctsdk.formats.meshes import read_mesh
+    from ctsdk.io.formats.meshes import read_mesh
     from ctsdk.parts.voxels import voxelize
 
     meshes = [read_mesh(path, units) for path in paths]
@@ -35,7 +35,7 @@ def from_meshes(
         filled = voxelize(mesh.vertices, mesh.faces, grid[window])
         if not filled.any():
             raise CtsdkError(
-                f"{path} encloses no volume at --voxel-size {voxel_size:g}. Check --units, and that it is a solid."
+                f"{path} encloses no volume at `voxel_size={voxel_size:g}`. Check `units`, and that it is a solid."
             )
         if len(meshes) > 1:
             np.minimum(filled, (1 - fractions[:, *window].sum(axis=0)).clip(0), out=filled)
@@ -49,9 +49,9 @@ def from_volume(volume: Volume, material: Material, voxel_size: float | None) ->
     from skimage.filters import threshold_otsu
 
     if not volume.placed and voxel_size is None:
-        raise CtsdkError("The volume's file gives no voxel size. Say it with --voxel-size.")
+        raise CtsdkError("The volume's file gives no voxel size. Say it with `voxel_size`.")
     if volume.placed and voxel_size is not None and not np.allclose(volume.grid.voxel_size, voxel_size):
-        raise CtsdkError(f"The volume has its own voxel size, {volume.grid.voxel_size}. Leave out --voxel-size.")
+        raise CtsdkError(f"The volume has its own voxel size, {volume.grid.voxel_size}. Leave out `voxel_size`.")
     data, grid = volume.data, volume.grid if volume.placed else Grid(volume.grid.shape, voxel_size or 1)
     grid.require_memory(16, "The part")
     if not np.isfinite(data).all() or data.min() == data.max():

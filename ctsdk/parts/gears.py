@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial import KDTree
 
+from ctsdk._base.errors import CtsdkError, suggest
 from ctsdk.data.part import Part
-from ctsdk.errors import CtsdkError, suggest
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
 from ctsdk.physics.materials import Material
@@ -97,9 +97,9 @@ def gear(name: str, variant: int, voxel_size: float) -> Part:
         raise CtsdkError(f"There is no phantom '{name}'.{suggest(name, GEARS)} The phantoms: {', '.join(GEARS)}.")
     shape, sites = GEARS[key]
     if variant not in range(len(sites)):
-        raise CtsdkError(f"--variant must be from 0 to {len(sites) - 1}, not {variant}.")
+        raise CtsdkError(f"`variant` must be from 0 to {len(sites) - 1}, not {variant}.")
     if not 0 < voxel_size <= 5:
-        raise CtsdkError(f"--voxel-size must be above 0 and at most 5 mm, or the teeth vanish; not {voxel_size}.")
+        raise CtsdkError(f"`voxel_size` must be above 0 and at most 5 mm, or the teeth vanish; not {voxel_size}.")
     grid = Grid.around(BOUNDS, voxel_size, margin=3)
     grid.require_memory(6, "The phantom")
     x, y, z = grid.coordinates()

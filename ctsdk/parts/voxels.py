@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ctsdk.compiling import jit
+from ctsdk._base.compiling import jit
 from ctsdk.geometry.grid import Grid
 
 MOST_CORNERS = 16  # a triangle cut to a box has at most 9

@@ -1,1 +1,1 @@
-"""X-ray physics: materials, spectra, scanners and noise."""
+"""Materials, spectra and the scanner."""

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ctsdk.errors import CtsdkError, suggest
+from ctsdk._base.errors import CtsdkError, suggest
 
 MAX_ENERGY = 800  # keV, where xraydb's tables end
 # What engineers ask for and xraydb does not name.
@@ -121,3 +121,6 @@ def _formula(name: str, known: str | None) -> str:
     if not likely:
         raise CtsdkError(f"The material '{name}' is neither a known name nor a chemical formula such as Al2O3.")
     return likely[0]
+
+
+Materials = str | Material | Sequence[str | Material] | None

@@ -1,6 +1,7 @@
 """A scanner: its distances, detector, tube and noise."""
 
 import math
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -8,13 +9,14 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from ctsdk.errors import CtsdkError, explain, reading, suggest
-from ctsdk.formats.tables import read_numbers
+from ctsdk._base.errors import CtsdkError, explain, reading, suggest
+from ctsdk._base.paths import PathLike
+from ctsdk._base.tables import read_numbers
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.physics.spectrum import Spectrum
-from ctsdk.storage.outputs import PathLike
 
 PRESETS: dict[str, dict[str, Any]] = {"default": {}, "paper": {"pixel_size": 0.4}}
+NUMBERS = "source_to_isocenter source_to_detector pixel_size photons electronic_noise voltage clearance".split()  # noqa: SIM905
 
 Length = Annotated[float, Field(gt=0, le=1e6)]
 Elevation = Annotated[float, Field(ge=-90, le=90)]
@@ -42,20 +44,9 @@ class Scanner(BaseModel):
     electronic_noise: float = Field(default=3, ge=0)  # its standard deviation, in photons
     voltage: float | None = Field(default=225, ge=10, le=500)  # kV; this and the filters matter only without a spectrum
     filters: dict[str, Annotated[float, Field(ge=0)]] = {"Cu": 0.5}
-    spectrum: tuple[tuple[float, float], ...] | None = Field(
-        default=None, repr=False
-    )  # keV and photons, behind the filters
+    spectrum: tuple[tuple[float, float], ...] | None = Field(default=None, repr=False)  # keV and photons, filtered
 
-    @field_validator(
-        "source_to_isocenter",
-        "source_to_detector",
-        "pixel_size",
-        "photons",
-        "electronic_noise",
-        "voltage",
-        "clearance",
-        mode="before",
-    )
+    @field_validator(*NUMBERS, mode="before")
     @classmethod
     def _no_truth_values(cls, value: Any) -> Any:
         if isinstance(value, bool):
@@ -87,7 +78,7 @@ class Scanner(BaseModel):
             return cls(**PRESETS[str(source).lower()])
         path = Path(source)
         if not path.exists():
-            raise CtsdkError(f"--scanner {path} is neither a file nor one of: {', '.join(PRESETS)}.")
+            raise CtsdkError(f"`scanner={path}` is neither a file nor one of: {', '.join(PRESETS)}.")
         with reading(path, "a scanner file in TOML"):
             text = path.read_text(encoding="utf-8-sig", errors="replace")
         try:
@@ -121,7 +112,7 @@ class Scanner(BaseModel):
         try:
             return Scanner(**self.model_dump(exclude_unset=True) | given) if given else self
         except ValidationError as error:
-            raise CtsdkError(f"--{explain(error)}.") from None
+            raise CtsdkError(re.sub(r"^\w+", r"`\g<0>`", f"{explain(error)}.")) from None
 
     @property
     def beam_spectrum(self) -> Spectrum:
@@ -136,6 +127,11 @@ class Scanner(BaseModel):
         spectrum = self.beam_spectrum
         table = tuple(zip(spectrum.energies, spectrum.shares, strict=True))
         return self.model_copy(update={"spectrum": self.spectrum or table})
+
+    def binned(self, pixels: float) -> "Scanner":
+        """A block of so many pixels collects their photons, and their noise."""
+        dose = {"photons": min(self.photons * pixels, 1e12), "electronic_noise": self.electronic_noise * pixels**0.5}
+        return self if pixels == 1 else self.model_copy(update=dose)
 
     def views(self, directions: np.ndarray, up: Any = (0, 0, 1)) -> Trajectory:
         """The views with their sources in `directions` from the isocentre."""
@@ -155,8 +151,8 @@ class Scanner(BaseModel):
         """The pitch at which a ball about the isocentre just fits the detector, with a pixel to spare a side."""
         if radius >= self.source_to_isocenter:
             raise CtsdkError(
-                f"The part reaches {radius:.0f} mm from the isocentre, and so would hit the source. Check --units, "
-                "--part-pose and the scanner's isocenter, or raise its source_to_isocenter."
+                f"The part reaches {radius:.0f} mm from the isocentre, and so would hit the source. Check `units`, "
+                "`part_pose` and the scanner's isocenter, or raise its source_to_isocenter."
             )
         half_width = self.source_to_detector * math.tan(math.asin(radius / self.source_to_isocenter))
         pitch = 2 * half_width / max(min(self.detector_shape) - 2, 1)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ctsdk.errors import CtsdkError
+from ctsdk._base.errors import CtsdkError
 from ctsdk.physics.materials import MAX_ENERGY, Material
 
 TABLE_STEPS = 4096

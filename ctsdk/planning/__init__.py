@@ -1,1 +1,1 @@
-"""What selectors work from."""
+"""From a part to the views that show its defects best."""

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ctsdk._base.errors import CtsdkError, CtsdkWarning
+from ctsdk._base.progress import show_progress, track
 from ctsdk.data.volume import Volume
-from ctsdk.errors import CtsdkError, CtsdkWarning
 from ctsdk.geometry.trajectory import Trajectory
-from ctsdk.interfaces.selector import Selector
+from ctsdk.interfaces.registry import create_plugin
 from ctsdk.planning.rehearsal import Rehearsal
+from ctsdk.planning.selector import Selector
 from ctsdk.planning.task import Task
-from ctsdk.progress import show_progress, track
-from ctsdk.registry import create_plugin
 
 PLAIN = ("uniform", "circle")
 CURVE = (0.25, 0.5, 2)  # times k

@@ -4,7 +4,7 @@ import numpy as np
 
 from ctsdk.data.part import Part
 from ctsdk.geometry.sphere import unit
-from ctsdk.physics.imperfections import Imperfections
+from ctsdk.simulation.imperfections import Imperfections
 
 MISPLACED_MM, MISPLACED_DEGREES = 0.5, 1.0
 TURNS = np.array([(1, 1, 1), (1, -1, -1), (-1, -1, 1), (-1, 1, -1)])  # each tilts every face another way

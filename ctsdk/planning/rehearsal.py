@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.ndimage import gaussian_filter, minimum_filter
 
-from ctsdk.backend import Backend
+from ctsdk._base.progress import show_progress
+from ctsdk._base.threads import torch_threads
 from ctsdk.data.part import Part
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
@@ -18,17 +19,13 @@ from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.interfaces.projector import as_tensor
-from ctsdk.physics.scene import scanned_grid
-from ctsdk.physics.simulation import Simulation
+from ctsdk.interfaces.registry import create_plugin
 from ctsdk.planning.misplacing import misplacement
 from ctsdk.planning.route import short_order
-from ctsdk.progress import show_progress
+from ctsdk.planning.setup import Setup
+from ctsdk.planning.trial import Trial
 from ctsdk.reconstruction.hardening import correct_hardening
-from ctsdk.registry import Settings, create_plugin
-from ctsdk.threads import torch_threads
-
-if TYPE_CHECKING:
-    from ctsdk.planning.task import Task
+from ctsdk.simulation.scene import scanned_grid
 
 VOXELS_ACROSS_DEFECT = 2.5
 FEWEST_ACROSS, MOST_ACROSS = 40, 210  # voxels in the part's diameter
@@ -43,48 +40,38 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Rehearsal:
+class Rehearsal(Trial):
     """Reconstructions by `art` on a `grid` of at most so many `voxels`. Views are in the part's coordinates.
 
     `scale` is the voxel size at which the defect is just resolved. The grid is coarser if that would be slow.
     `mask` holds the regions, or all of the grid if there are none.
     """
 
-    def __init__(self, task: "Task", voxels: float) -> None:
-        self._task, part, diameter = task, task.part, 2 * task.enclosure.radius
+    def __init__(self, task: Setup, voxels: float) -> None:
+        part, diameter = task.part, 2 * task.enclosure.radius
         self._pixel = np.median(task.candidates.pixel_size_at(task.enclosure.center), axis=0)
         wanted = min(task.defect_size / VOXELS_ACROSS_DEFECT, diameter / FEWEST_ACROSS, 2 * min(part.grid.voxel_size))
         self.scale = float(max(wanted, min(part.grid.voxel_size), self._pixel.min()))
         box = scanned_grid(part, task.fixture)
         size = max(self.scale, (box.extent.prod() / voxels) ** (1 / 3), diameter / MOST_ACROSS)
-        self.grid = Grid.around(box.bounds, size)
-        self.part = part.coarsened(size / FINER)
-        self.fixture = task.fixture and task.fixture._replace(part=task.fixture.part.coarsened(size / FINER))
+        fixture = task.fixture and task.fixture._replace(part=task.fixture.part.coarsened(size / FINER))
+        super().__init__(task, part.coarsened(size / FINER), fixture, Grid.around(box.bounds, size), task.backend)
         self.mask = np.full(self.grid.shape, not task.regions)
         for region in task.regions:
             self.mask |= replace(region, radius=max(region.radius, 1.5 * size)).distances(self.grid) <= 0
         self._binning = np.clip(size / self._pixel / MOST_PIXELS_TO_A_VOXEL, 1, task.candidates.detector_shape)
-        self.backend = task.backend
         self._images: dict[bytes, Any] = {}
-
-    @cached_property
-    def _energy(self) -> float:
-        return self._simulation(self.part, self._task.candidates[:1]).effective_energy()
-
-    @cached_property
-    def _truth(self) -> np.ndarray:
-        return self.part.attenuation(self._energy).resampled(self.grid).data
 
     @property
     def doubt(self) -> float:
         """By how much the level of `reference` may be off within `mask`. Hardening depends on which views are many."""
-        hardened = len(self._task.materials) > 1
-        return 0.25 * abs(float((self.reference - self._truth)[self.mask].mean())) if hardened else 0.0
+        hardened = len(self.setup.materials) > 1
+        return 0.25 * abs(float((self.reference - self.truth)[self.mask].mean())) if hardened else 0.0
 
     @cached_property
     def reference(self) -> np.ndarray:
         """What very many views would show of the sound part. No choice of views is to blame for how that differs."""
-        truth = self._truth
+        truth = self.truth
         if self.grid.extent.max() > FLAT * self.grid.extent.min():
             # Few rays graze a flat part's faces, so that even all views blur them. A plan can do somewhat better.
             size = self.grid.voxel_size[0]
@@ -94,21 +81,20 @@ class Rehearsal:
         interiors = [minimum_filter(fraction > 0.99, 3).astype(np.float32) for fraction in fractions]
         # Unless the part is much finer than the grid, what happens to its surfaces is the simulation's own doing.
         fine = self.grid.voxel_size[0] > 0.95 * FINER * min(self.part.grid.voxel_size)
-        if len(self._task.materials) == 1 and (not fine or interiors[0][self.mask].all()):
+        if len(self.setup.materials) == 1 and (not fine or interiors[0][self.mask].all()):
             return truth
         # Voxels distort a surface, and several materials harden the beam in a way that no correction undoes.
-        # The views then disagree, and only small steps average them.
-        options = {"art.relaxation": 0.08, "art.iterations": 2} if len(self._task.materials) > 1 else None
-        reference = self._reconstruct(*self._many(REFERENCE_VIEWS, self._binning, self.part), truth, options)
+        purpose = "inconsistent" if len(self.setup.materials) > 1 else ""
+        reference = self._reconstruct(*self._many(REFERENCE_VIEWS, self._binning, self.part), truth, purpose)
         for inside in interiors:  # where all that is not smooth is streaks, which still more views would not have
             smooth = gaussian_filter((reference - truth) * inside, 2.5) / (gaussian_filter(inside, 2.5) + 1e-6)
             reference += inside * (truth + smooth - reference)
         return reference
 
     def _many(self, count: int, binning: np.ndarray, part: Part) -> tuple[np.ndarray, Trajectory]:
-        candidates = self._task.candidates
+        candidates = self.setup.candidates
         views = self._detectors(candidates[candidates.scattered(count)], binning)
-        return self._simulation(part, views)[:], views
+        return self.images(views, part=part), views
 
     def residual(self, views: Trajectory, misplace: int | None = None, noise: bool = False) -> np.ndarray:
         """`reference` minus the reconstruction of the sound part: the streaks and the blur, and perhaps `noise`.
@@ -117,7 +103,9 @@ class Rehearsal:
         """
         views = self._placed(views, misplace)
         images = self._sound(views)
-        return self.reference - self._reconstruct(self._noisy(images, 0) if noise else images, views)
+        return self.reference - self._reconstruct(
+            self.noisy(images, 0, self._binning.prod()) if noise else images, views
+        )
 
     def misplaced(self, views: Trajectory, misplace: int) -> Trajectory:
         """The views as a part sees them that is off in the way `misplace`."""
@@ -125,44 +113,40 @@ class Rehearsal:
 
     def measured(self, views: Trajectory) -> Scan:
         """The sound part's scan as `art` gets it: without noise, and corrected for beam hardening."""
-        return self._corrected(self._simulation(self.part, views)[:], views)
+        return self._corrected(self.images(views), views)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function` of each item, side by side: one rehearsal is too small to keep several cores busy."""
         import torch
 
         self.reference  # noqa: B018 (computed first, so that it has all cores)
-        plugin, threads = self.backend.plugin, torch.get_num_threads()
-        options = dict(plugin.options)
-        # Another projector may not bear threads.
-        cores = min(threads, options["threads"] or threads) if plugin.name == "cpu" else 1
-        if cores == 1:
+        workers, plugin = self.backend.plugin.side_by_side(torch.get_num_threads(), MOST_WORKERS)
+        if workers == 1:
             return list(map(function, items))
-        workers = min(cores, MOST_WORKERS)
-        self.backend = Backend(type(plugin)(**options | {"threads": cores // workers}), "cpu")
+        self.backend = replace(self.backend, plugin=plugin)
         try:
             with torch_threads(1), ThreadPoolExecutor(workers) as pool:
                 return list(pool.map(function, items))
         finally:
-            self.backend = self._task.backend
+            self.backend = self.setup.backend
 
     @cached_property
     def pores(self) -> tuple[Ball, ...]:
         """One of the defect's size for each region, in the material nearest to its centre."""
         filled = self.part.fractions.sum(axis=0)
         solid, grid, sites = filled > 0.9 * filled.max(), self.part.grid, []
-        for ball in self._task.targets:
+        for ball in self.setup.targets:
             window = grid.window(ball.bounds)
             window = window if solid[window].any() else (slice(None),) * 3
             points = grid[window].point(np.argwhere(solid[window]))
             sites.append(points[np.square(points - ball.center).sum(axis=1).argmin()].tolist())
-        return tuple(Ball(x, y, z, self._task.defect_size / 2) for x, y, z in sites)
+        return tuple(Ball(x, y, z, self.setup.defect_size / 2) for x, y, z in sites)
 
     def scan(self, views: Trajectory, seed: int = 0) -> tuple[Volume, float]:
         """The reconstruction with `pores` and noise, and its RMSE within `mask`."""
         views = self._placed(views, None)
-        images = self._simulation(replace(self.part, defects=self.pores), views)[:]
-        values = self._reconstruct(self._noisy(images, seed), views)
+        images = self.images(views, part=replace(self.part, defects=self.pores))
+        values = self._reconstruct(self.noisy(images, seed, self._binning.prod()), views)
         truth = self.reference.copy()
         for pore in self.pores:
             window, covered = pore.coverage(self.grid)
@@ -176,29 +160,19 @@ class Rehearsal:
 
     def _detectors(self, views: Trajectory, binning: np.ndarray) -> Trajectory:
         """With larger pixels, and cut down to the part's shadow."""
-        ball, real = self._task.enclosure, np.array(views.detector_shape)
+        ball, real = self.setup.enclosure, np.array(views.detector_shape)
         binning = binning.clip(1, real)
         shape = np.ceil(np.minimum(real, 2.1 * ball.radius / self._pixel + 4 * binning) / binning)
         room = ((real - shape * binning) / 2).clip(0)
         shift = (views.project(ball.center)[0][:, 0] - (real - 1) / 2).clip(-room, room)
-        middle = views.detector + shift[:, :1] * views.v + shift[:, 1:] * views.u
-        vectors = np.hstack([views.source, middle, views.u * binning[1], views.v * binning[0]])
-        return Trajectory(vectors, (int(shape[0]), int(shape[1])))
-
-    def _simulation(self, part: Part, views: Trajectory) -> Simulation:
-        return Simulation(part, views, self._task.rig, self.backend, None, self.fixture)
-
-    def _noisy(self, images: np.ndarray, seed: int) -> np.ndarray:
-        rig, pixels = self._task.rig, float(self._binning.prod())
-        dose = {"photons": rig.photons * pixels, "electronic_noise": rig.electronic_noise * pixels**0.5}
-        return rig.model_copy(update=dose).detect(np.exp(-images), np.random.default_rng(seed))
+        return views.windowed(shift + (real - shape * binning) / 2, shape, binning)
 
     def _sound(self, views: Trajectory) -> np.ndarray:
         """Projections without noise. A search meets most views again, so the latest are kept."""
         keys = [vector.tobytes() for vector in views.vectors]
         images = {key: self._images.pop(key, None) for key in keys}
         if new := [index for index, key in enumerate(keys) if images[key] is None]:
-            made = self._simulation(self.part, views[new])[:]
+            made = self.images(views[new])
             images |= {keys[index]: image.copy() for index, image in zip(new, made, strict=True)}
         self._images |= images
         for key in list(self._images)[: -max(KEPT_PIXELS // math.prod(views.detector_shape), 1)]:
@@ -206,16 +180,13 @@ class Rehearsal:
         return np.array([images[key] for key in keys])
 
     def _corrected(self, images: np.ndarray, views: Trajectory) -> Scan:
-        rig = self._task.rig
-        images = np.minimum(images, np.float32(np.log(rig.photons + 1)))  # a real pixel counts no fraction of a photon
-        return correct_hardening(
-            Scan(images, views, rig, effective_energy=self._energy, materials=self._task.materials)
-        )
+        most = np.float32(np.log(self.setup.rig.photons + 1))  # a real pixel counts no fraction of a photon
+        return correct_hardening(self.as_scan(np.minimum(images, most), views))
 
     def _reconstruct(
-        self, images: np.ndarray, views: Trajectory, start: np.ndarray | None = None, options: Settings = None
+        self, images: np.ndarray, views: Trajectory, start: np.ndarray | None = None, purpose: str = ""
     ) -> np.ndarray:
-        art, operator = create_plugin("reconstructor", "art", options), self.backend(self.grid, views)
+        art, operator = create_plugin("reconstructor", "art").variant(purpose), self.backend(self.grid, views)
         with show_progress(False):
             scan = art.prepared(self._corrected(images, views), self.grid)
             return art.reconstruct(scan, operator, None if start is None else as_tensor(start)).cpu().numpy()

@@ -2,115 +2,44 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ctsdk.backend import Backend
+from ctsdk._base.errors import CtsdkError
+from ctsdk._base.progress import track
 from ctsdk.data.part import Part
 from ctsdk.data.scan import Scan
-from ctsdk.errors import CtsdkError
 from ctsdk.geometry.ball import Ball
-from ctsdk.geometry.sphere import unit
 from ctsdk.geometry.trajectory import Trajectory
-from ctsdk.interfaces.selector import Selection
-from ctsdk.physics.materials import Material
-from ctsdk.physics.scanner import Scanner
-from ctsdk.physics.scene import Fixture, Scene
-from ctsdk.physics.simulation import Simulation
 from ctsdk.physics.spectrum import Beam
 from ctsdk.planning.detectability import detectability, penalty_strength
-from ctsdk.planning.reach import Reach
-from ctsdk.progress import track
-
-if TYPE_CHECKING:
-    from ctsdk.planning.rehearsal import Rehearsal
+from ctsdk.planning.rehearsal import Rehearsal
+from ctsdk.planning.selection import Selection
+from ctsdk.planning.setup import Setup
+from ctsdk.simulation.exposure import Simulation
+from ctsdk.simulation.scene import Scene
 
 BATCH = 96
 MOST_VOXELS, MOST_VOXEL_VIEWS = 1_500_000, 300_000_000  # of a rehearsal
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
-    """`subject` is a sound part, or a scan of all candidates. No `regions` means the whole part.
+class Task(Setup):
+    """A `Setup`, with what a selector needs to rate and try out its views."""
 
-    `offered` are poses in the rig's frame, and the `candidates` those of them that `reach` allows. All else is in
-    the part's coordinates. `backend(grid, views)` makes an operator. `movable` says whether the rig reaches the
-    directions between the candidates too, which it does unless the user listed them.
-    """
-
-    subject: Part | Scan
-    regions: tuple[Ball, ...]
-    defect_size: float
-    scanner: Scanner | None
-    offered: Trajectory
-    part_pose: np.ndarray
-    backend: Backend
-    movable: bool = False
-    fixture: Fixture | None = None
-    reach: Reach | None = None
-    _rehearsals: dict[int, "Rehearsal"] = field(default_factory=dict, init=False, repr=False)
-
-    @property
-    def part(self) -> Part:
-        if not isinstance(self.subject, Part):
-            raise CtsdkError("This selector needs the part's model as --object. `ranking` and `uniform` take a scan.")
-        return self.subject
-
-    @property
-    def materials(self) -> tuple[Material, ...]:
-        """Those in the beam: the part's, then the fixture's."""
-        return self.part.materials + (self.fixture.part.materials if self.fixture else ())
-
-    @property
-    def rig(self) -> Scanner:
-        """The scanner, or the default one for a scan that has none."""
-        return self.scanner or Scanner()
-
-    @cached_property
-    def reachable(self) -> np.ndarray:
-        """For each candidate, its index among the offered poses."""
-        return np.flatnonzero(self.reach.allows(self.offered)) if self.reach else np.arange(len(self.offered))
-
-    @cached_property
-    def poses(self) -> Trajectory:
-        """The candidates in the rig's frame."""
-        return self.offered[self.reachable]
-
-    @cached_property
-    def candidates(self) -> Trajectory:
-        return self.poses.transformed(np.linalg.inv(self.part_pose))
-
-    @cached_property
-    def enclosure(self) -> Ball:
-        """A ball around the part; for a scan, the largest about its centre that fits the detector."""
-        if isinstance(self.subject, Part):
-            return self.subject.enclosure
-        x, y, z = center = (self.subject.grid or self.candidates.field_of_view()).center
-        widths = self.candidates.pixel_size_at(center) * self.candidates.detector_shape
-        return Ball(x, y, z, float(np.median(widths.min(axis=1))) / 2)
-
-    @property
-    def targets(self) -> tuple[Ball, ...]:
-        """The regions, or else the enclosure."""
-        return self.regions or (self.enclosure,)
-
-    @cached_property
-    def directions(self) -> np.ndarray:
-        """(candidates, 3) unit vectors from each detector's centre to its source."""
-        return unit(self.candidates.source - self.candidates.detector)
+    _rehearsals: dict[int, Rehearsal] = field(default_factory=dict, init=False, repr=False)
 
     def check_count(self, k: int) -> None:
         """Refuse a `k` that the candidates cannot give."""
         count = len(self.offered)
         if not 1 <= k <= count or k % 1:
-            raise CtsdkError(f"-k must be a whole number from 1 to {count}, the number of candidates, not {k}.")
+            raise CtsdkError(f"`k` must be a whole number from 1 to {count}, the number of candidates, not {k}.")
         if self.reach and k > len(self.reachable):
             lost = {name: int(broken.sum()) for name, broken in self.reach.forbidden(self.offered).items()}
             causes = ", ".join(f"{number} by {name}" for name, number in lost.items() if number)
             raise CtsdkError(
                 f"Only {len(self.reachable)} of the {count} poses remain within the rig's limits, which is "
-                f"too few. Ruled out: {causes}. Loosen a limit, lower -k, or give more --candidates."
+                f"too few. Ruled out: {causes}. Loosen a limit, lower `k`, or give more `candidates`."
             )
 
     def facing(self, directions: np.ndarray) -> tuple[Trajectory, np.ndarray]:
@@ -135,10 +64,8 @@ class Task:
             return np.nan_to_num(self.subject.projections[views], posinf=0, neginf=0)
         return Simulation(self.part, self.candidates, self.rig, self.backend, seed, self.fixture)[views]
 
-    def rehearsal(self, k: int) -> "Rehearsal":
+    def rehearsal(self, k: int) -> Rehearsal:
         """A quick simulation and reconstruction, to try out plans of about `k` views."""
-        from ctsdk.planning.rehearsal import Rehearsal
-
         voxels = min(MOST_VOXELS, MOST_VOXEL_VIEWS // k)
         if voxels not in self._rehearsals:
             self._rehearsals[voxels] = Rehearsal(self, voxels)

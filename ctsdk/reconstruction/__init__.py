@@ -1,1 +1,1 @@
-"""What comes before any reconstructor: its grid, beam hardening, and material outside the grid or the views."""
+"""From a scan to a volume: the grid, beam hardening, truncation, and the run of a reconstructor."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ctsdk._base.binning import summed
 from ctsdk.data.scan import Scan
 from ctsdk.geometry.grid import Grid
 
@@ -56,11 +57,8 @@ def coarsened(scan: Scan, grid: Grid, most_views: int) -> Scan:
 
     def read(view: int) -> tuple[np.ndarray, np.ndarray]:
         values, weights = few.read(view)
-        height, width = views.detector_shape
-        total, live, weight = (
-            image[: height * rows, : width * cols].reshape(height, rows, width, cols).sum(axis=(1, 3), dtype=np.float32)
-            for image in (values * (weights > 0), weights > 0, weights)
-        )
+        live = (weights > 0).astype(np.float32)
+        total, live, weight = (summed(image, (rows, cols)) for image in (values * live, live, weights))
         return total / live.clip(1), weight
 
     return derived_scan(few, read, views=views)

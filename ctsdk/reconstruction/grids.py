@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ctsdk._base.arguments import numbers
+from ctsdk._base.errors import CtsdkError
 from ctsdk.data.scan import Scan
-from ctsdk.errors import CtsdkError
-from ctsdk.geometry.ball import numbers
 from ctsdk.geometry.grid import Grid
 
 Window = tuple[slice, ...]
@@ -25,9 +25,9 @@ def scanned_box(scan: Scan) -> Grid:
 
 def requested_grid(whole: Grid, voxel_size: float | None, shape: Any, center: Any) -> Grid:
     """`whole`, changed by whichever of the others are given."""
-    middle = whole.center if center is None else numbers(center, "X,Y,Z", "--center")
+    middle = whole.center if center is None else numbers(center, "X,Y,Z", "`center`")
     if shape is not None:
-        counts = Grid(numbers(shape, "Z,Y,X", "--shape")).shape
+        counts = Grid(numbers(shape, "Z,Y,X", "`shape`")).shape
         if voxel_size is None and center is None:
             # A shape alone asks for the whole part at that size.
             thick = [side / count for side, count in zip(whole.extent[::-1], counts, strict=True) if count > 1]
@@ -39,7 +39,7 @@ def requested_grid(whole: Grid, voxel_size: float | None, shape: Any, center: An
         counts = whole.shape
     grid = Grid(counts, whole.voxel_size if voxel_size is None else voxel_size, middle)
     if (grid.bounds[0] >= whole.bounds[1]).any() or (grid.bounds[1] <= whole.bounds[0]).any():
-        raise CtsdkError(f"--center puts the grid outside the scanned box, {whole.bounds.round(2).tolist()} mm.")
+        raise CtsdkError(f"`center` puts the grid outside the scanned box, {whole.bounds.round(2).tolist()} mm.")
     return grid
 
 

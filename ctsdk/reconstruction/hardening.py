@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ctsdk._base.errors import CtsdkError
 from ctsdk.data.scan import Scan
-from ctsdk.errors import CtsdkError
 from ctsdk.physics.materials import Material
 from ctsdk.physics.spectrum import Beam
 from ctsdk.reconstruction.derived import derived_scan
@@ -20,7 +20,7 @@ def correct_hardening(scan: Scan, material: Material | str | None = None) -> Sca
     if material is None and (len(set(scan.materials)) != 1 or scan.scanner is None):
         return scan
     if scan.scanner is None:
-        raise CtsdkError("--material corrects beam hardening, which also needs the spectrum. Give --scanner FILE.toml.")
+        raise CtsdkError("`material` corrects beam hardening, which also needs the spectrum. Give `scanner` FILE.toml.")
     matter = scan.materials[0] if material is None else Material.parse(material)
     beam, integrals = Beam(scan.scanner.beam_spectrum, [matter]), STEP * np.arange(STEPS + 1)
     lengths = beam.thickness(integrals)

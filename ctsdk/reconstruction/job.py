@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ctsdk.backend import Backend
+from ctsdk._base.errors import CtsdkError, warn
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
-from ctsdk.errors import CtsdkError, warn
 from ctsdk.geometry.grid import Grid
+from ctsdk.interfaces.backend import Backend
 from ctsdk.interfaces.projector import Operator, as_tensor
 from ctsdk.interfaces.reconstructor import Reconstructor
 from ctsdk.reconstruction.derived import derived_scan

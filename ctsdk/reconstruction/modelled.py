@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from ctsdk.backend import Backend
 from ctsdk.data.scan import Scan
 from ctsdk.geometry.grid import Grid
-from ctsdk.prior.fit import fit_prior, load_prior
-from ctsdk.prior.model import Model
+from ctsdk.interfaces.backend import Backend
 from ctsdk.reconstruction.grids import affordable, scanned_box, with_margin
 from ctsdk.reconstruction.job import Job
+from ctsdk.registration.model import Model
+from ctsdk.registration.prior import fit_prior, load_prior
 
 __all__ = ["load_prior", "modelled_box", "with_model"]
 

@@ -6,16 +6,16 @@ reconstructed along with the grid or, if that would be too large, coarsely befor
 
 import numpy as np
 
-from ctsdk.backend import Backend
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.grid import Grid
+from ctsdk.interfaces.backend import Backend
 from ctsdk.interfaces.reconstructor import Reconstructor
 from ctsdk.reconstruction.derived import coarsened, derived_scan
 from ctsdk.reconstruction.grids import affordable, with_margin
 from ctsdk.reconstruction.job import Job
-from ctsdk.reconstruction.outline import outline
-from ctsdk.reconstruction.overflow import overflowing_rays
+from ctsdk.reconstruction.support import estimate_support
+from ctsdk.reconstruction.truncation import overflowing_rays
 
 COARSE_VOXELS, COARSE_VIEWS = 2**23, 360
 
@@ -24,7 +24,7 @@ def with_surroundings(scan: Scan, grid: Grid, whole: Grid, plugin: Reconstructor
     """The job that gives `grid`. `whole` is the part's grid or, if the scan has none, the field of view."""
     bounds, guess = whole.bounds, None
     if len(overflowing_rays(scan)[0]):
-        bounds, guess = outline(scan, whole, backend)
+        bounds, guess = estimate_support(scan, whole, backend)
     working, window = grid.grown(bounds)
     if affordable(working, grid):
         return Job(scan, working, window, guess)

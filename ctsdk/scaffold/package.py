@@ -7,9 +7,10 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from ctsdk.errors import CtsdkError, suggest
-from ctsdk.registry import KINDS, registry
-from ctsdk.storage.outputs import PathLike, write_together
+from ctsdk._base.errors import CtsdkError, suggest
+from ctsdk._base.paths import PathLike
+from ctsdk.interfaces.registry import KINDS, registry
+from ctsdk.io.outputs import write_together
 
 TEMPLATES = Path(__file__).with_name("templates")
 USES = {
@@ -36,9 +37,9 @@ def new_plugin(kind: str, name: str, output: PathLike | None = None, *, force: b
     folder, module = Path(output or f"ctsdk-{name}"), "_".join(["ctsdk", *words])
     again = (folder / module).is_dir() and (folder / "pyproject.toml").exists()
     if again and not force:
-        raise CtsdkError(f"{folder} exists. Add --force to replace its files, or choose another output.")
+        raise CtsdkError(f"{folder} exists. Add `force=True` to replace its files, or choose another output.")
     if not again and folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise CtsdkError(f"{folder} holds other files, so it is kept. Give a new folder: -o {folder / f'ctsdk-{name}'}")
+        raise CtsdkError(f"{folder} holds other files, so it is kept. Try `output={folder / f'ctsdk-{name}'}`")
     if not again and (name in registry().classes(kind) or find_spec(module)):
         raise CtsdkError(f"The name '{name}' is taken by an installed plugin. Choose another.")
 

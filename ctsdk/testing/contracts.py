@@ -9,7 +9,7 @@ import pytest
 
 import ctsdk
 from ctsdk.chest.result import sample
-from ctsdk.registry import registry, why_unavailable
+from ctsdk.interfaces.registry import registry, why_unavailable
 from ctsdk.testing.shapes import Blob, Ellipsoids, error, free_poses
 
 

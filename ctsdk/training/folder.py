@@ -8,9 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ctsdk.errors import CtsdkError, note_input, reading
-from ctsdk.storage.outputs import PathLike, staged
-from ctsdk.storage.ownership import CHECKPOINT, MODEL_DESCRIPTION
+from ctsdk._base.errors import CtsdkError, note_input, reading
+from ctsdk._base.paths import PathLike
+from ctsdk.interfaces.plugin import Plugin
+from ctsdk.interfaces.registry import Settings, create_plugin
+from ctsdk.io.outputs import staged
+from ctsdk.io.ownership import CHECKPOINT, MODEL_DESCRIPTION
 
 if TYPE_CHECKING:
     import torch
@@ -25,7 +28,7 @@ def describe(folder: PathLike, plugin: str | None = None) -> dict[str, Any]:
     path = Path(folder) / MODEL_DESCRIPTION
     if Path(folder).exists() and not path.exists():
         unfinished = (Path(folder) / CHECKPOINT).exists()
-        fix = "Finish its training with --resume" if unfinished else "Give a folder that `ctsdk train` wrote"
+        fix = "Finish its training with `resume=True`" if unfinished else "Give a folder that `ctsdk train` wrote"
         raise CtsdkError(f"{folder} holds no trained model, as it has no {MODEL_DESCRIPTION}. {fix}.")
     with reading(Path(folder), "a model folder"):
         note_input(path)
@@ -85,3 +88,13 @@ def write_model(folder: Path, module: torch.nn.Module, description: Mapping[str,
     write_tensors(folder / WEIGHTS, weights)
     with staged(folder / MODEL_DESCRIPTION, force=True) as draft:
         draft.write_text(json.dumps({"format_version": FORMAT_VERSION, **description}, indent=1) + "\n")
+
+
+def loaded_plugin(
+    kind: str, plugin: str | Plugin, model: PathLike | None, options: Settings, device: str | None
+) -> Any:
+    """A selector, tokenizer or generator that is ready for use. An object keeps a model that it has loaded."""
+    made = create_plugin(kind, plugin, options)
+    if model or not made.is_loaded:
+        made.load(Path(model) if model else None, device)
+    return made

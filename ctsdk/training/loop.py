@@ -9,13 +9,13 @@ from typing import Any
 
 import torch
 
-from ctsdk.errors import CtsdkError
+from ctsdk._base.errors import CtsdkError
+from ctsdk._base.progress import track
 from ctsdk.interfaces.trainable import TrainingJob, TrainingRequest
-from ctsdk.progress import track
-from ctsdk.storage.ownership import CHECKPOINT
+from ctsdk.io.ownership import CHECKPOINT
 from ctsdk.training import plots, processes
-from ctsdk.training.devices import half_precision
 from ctsdk.training.folder import read_tensors, write_model, write_tensors
+from ctsdk.training.precision import half_precision
 from ctsdk.training.updater import Optimizers, seed_step
 
 # A resumed training may change these; anything else would make it another training.
@@ -48,7 +48,7 @@ class Loop:
         if changed := sorted(key for key in now.keys() | before if now.get(key) != before.get(key)):
             raise CtsdkError(
                 f"{self._folder} was started with another value of {', '.join(changed)}. "
-                "Repeat the first command with --resume, or train into a new folder."
+                "Repeat the first command with `resume=True`, or train into a new folder."
             )
         self._modules.load_state_dict(_under(tensors, "modules/"))
         self._optimizers.restore(_under(tensors, "optimizers/"))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from ctsdk.storage.outputs import staged
+from ctsdk.io.outputs import staged
 
 VALIDATION = "validation_"
 

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
+from ctsdk._base.devices import pick_device
+
 
 def count() -> int:
     return distributed.get_world_size() if distributed.is_initialized() else 1
@@ -18,8 +20,9 @@ def rank() -> int:
 
 
 @contextmanager
-def joined(device: torch.device) -> Iterator[torch.device]:
+def joined(name: str | None) -> Iterator[torch.device]:
     """Wait for the other processes, if there are any, and yield this one's device."""
+    device = pick_device(name)
     if int(os.environ.get("WORLD_SIZE", 1)) < 2 or distributed.is_initialized():
         yield device
         return

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ctsdk.errors import CtsdkError
+from ctsdk._base.errors import CtsdkError
 from ctsdk.training.processes import average_gradients, count, rank
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numba import float32, uintp
 
-from ctsdk_cpu.screens import face_of, ray
 from ctsdk_cpu.simd import kernel
+from ctsdk_cpu.virtual_detectors import face_of, ray
 
 ONE, ZERO = float32(1), float32(0)
 

@@ -16,8 +16,8 @@ import numpy as np
 import ctsdk
 from ctsdk_cpu import detector, slices, voxels
 from ctsdk_cpu.bundles import ROWS, SLICES, layer_size
-from ctsdk_cpu.screens import ORDER, lay_out, padded
 from ctsdk_cpu.simd import LANES
+from ctsdk_cpu.virtual_detectors import ORDER, lay_out, padded
 
 BATCH = 8  # screens per pass over the volume
 # Joseph's method starts to step over voxels at a slope of 1; a little more spares most views a second screen.

@@ -1,5 +1,7 @@
 """The plugin. It imports Numba only when an operator is made."""
 
+from typing import Self
+
 from pydantic import Field
 
 import ctsdk
@@ -23,3 +25,7 @@ class CpuProjector(ctsdk.Projector):
         from ctsdk_cpu.operator import CpuOperator
 
         return CpuOperator(grid, views, self.options.fineness, self.options.threads)
+
+    def side_by_side(self, cores: int, most: int) -> tuple[int, Self]:
+        cores = min(cores, self.options.threads or cores)
+        return min(cores, most), self.changed(threads=cores // min(cores, most))

@@ -7,8 +7,8 @@ import numpy as np
 
 import ctsdk
 from ctsdk_cpu.detector import bilinear
-from ctsdk_cpu.screens import ray
 from ctsdk_cpu.simd import kernel
+from ctsdk_cpu.virtual_detectors import ray
 
 LEAST_DEPTH = 1e-6  # nearer to the source's plane, rounding decides where a voxel lands
 

@@ -33,7 +33,7 @@ class Auto(ctsdk.Selector):
 
 
 def _search(task: "ctsdk.Task", k: int, seed: int, effort: float) -> ctsdk.Selection:
-    from ctsdk_planner.judge import Judge
+    from ctsdk_planner.objective import Objective
     from ctsdk_planner.search import Search
 
     if k == len(task.candidates):
@@ -42,10 +42,10 @@ def _search(task: "ctsdk.Task", k: int, seed: int, effort: float) -> ctsdk.Selec
     pool = Pool(task, principal_axes(task.part), k, random)
     selectors = {f"circle, {axis} axis": Circle(axis=axis) for axis in AXES} | {"uniform": Uniform()}
     starts = {name: pool.plan(selector.select(task, k, seed)) for name, selector in selectors.items()}
-    judge = Judge(task, k, pool, {name: plan for name, plan in starts.items() if len(set(plan)) == k}, random)
-    (name, plain), search = judge.best_start(), Search(judge, k, random)
+    objective = Objective(task, k, pool, {name: plan for name, plan in starts.items() if len(set(plan)) == k}, random)
+    (name, plain), search = objective.best_start(), Search(objective, k, random)
     pixels = min(math.prod(task.candidates.detector_shape), MOST_PIXELS)
-    cost = k * len(judge.poses) * (task.rehearsal(k).grid.size + PIXEL_COST * pixels)
+    cost = k * len(objective.poses) * (task.rehearsal(k).grid.size + PIXEL_COST * pixels)
     allowed = min(WORK / cost, MOST_ROUNDS, 2 * k)
     rounds, trials = round(allowed * effort), [plain]
     if allowed >= min(8, k):
@@ -57,11 +57,11 @@ def _search(task: "ctsdk.Task", k: int, seed: int, effort: float) -> ctsdk.Selec
         trials.append(search.improved(trials[-1]))
         if len(trials) > patience and trials[-1] is trials[-1 - patience]:
             break
-    start, found = (start, trials[-1]) if judge.is_better(trials[-1], plain) else (name, plain)
+    start, found = (start, trials[-1]) if objective.is_better(trials[-1], plain) else (name, plain)
     diagnostics = {
         "start": start,
         "changed_views": len(np.setdiff1d(found.plan, plain.plan)),
         "rounds": len(trials) - 1,
-        "photon_limited": judge.starved,
+        "photon_limited": objective.starved,
     }
-    return pool.selection(judge.usable[found.plan], diagnostics)
+    return pool.selection(objective.usable[found.plan], diagnostics)

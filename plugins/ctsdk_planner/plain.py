@@ -1,6 +1,6 @@
 """Scans that look at the part's shape at most, and not at the defect."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -14,7 +14,7 @@ def nearest_candidates(task: "ctsdk.Task", wanted: np.ndarray, either_side: bool
     """A different candidate for each wanted direction, as near as they can all be."""
     from scipy.optimize import linear_sum_assignment
 
-    ctsdk.require_memory(24 * len(wanted) * len(task.directions), "Matching the views", "Use fewer --candidates.")
+    ctsdk.require_memory(24 * len(wanted) * len(task.directions), "Matching the views", "Use fewer `candidates`.")
     closeness = wanted @ task.directions.T
     return linear_sum_assignment(np.abs(closeness) if either_side else closeness, maximize=True)[1]
 
@@ -60,6 +60,7 @@ class Circle(ctsdk.Selector):
     """k even steps about a principal axis of the part, with no two views opposite."""
 
     name = "circle"
+    variants: ClassVar = {axis: {"axis": axis} for axis in ("long", "middle", "short")}
     options: CircleOptions
 
     def select(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:

@@ -45,7 +45,7 @@ class PulpSelector(ctsdk.Selector):
             # Next to a better view, one is hardly ever chosen, yet dense candidates make the program huge.
             thinned = spread_out(directions, by_merit, widest_spacing(directions, by_merit, size, 20))
             pool = np.union1d(thinned, thinned if start is None else start)
-        ctsdk.require_memory(2 * len(pool) ** 2, "The integer program", "Use fewer --candidates.")
+        ctsdk.require_memory(2 * len(pool) ** 2, "The integer program", "Use fewer `candidates`.")
         # Caps of half the spacing may not overlap, which rules out most spacings without a search.
         solution = None
         if k * (1 - np.cos(np.radians(spacing) / 2)) <= 2 + 1e-9:
@@ -56,7 +56,7 @@ class PulpSelector(ctsdk.Selector):
             proven = solution is None or (solution.status == "infeasible" and len(pool) == len(values))
             raise ctsdk.CtsdkError(
                 f"{k} of these candidates {'cannot be' if proven else 'were not found'} {spacing:g} degrees apart. "
-                f"They fit with --set pulp.spacing={widest_spacing(directions, by_height, k, spacing):g}."
+                f"They fit with `options={{'pulp.spacing': {widest_spacing(directions, by_height, k, spacing):g}}}`."
             )
         diagnostics = {"status": solution.status, "gap": solution.gap, "spacing": spacing, "pool": len(pool)}
         return ctsdk.Selection(pool[solution.indices], values, diagnostics)

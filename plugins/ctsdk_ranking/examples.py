@@ -68,7 +68,9 @@ def _recipe(path: Path, request: ctsdk.TrainingRequest) -> tuple["ctsdk.Task", d
     if not isinstance(task.subject, ctsdk.Part):
         raise ctsdk.CtsdkError(f"{path} is a scan, but a selector is trained on parts.")
     if settings.k >= len(task.candidates):
-        raise ctsdk.CtsdkError(f"-k must be below the {len(task.candidates)} candidates, or there is nothing to learn.")
+        raise ctsdk.CtsdkError(
+            f"`k` must be below the {len(task.candidates)} candidates, or there is nothing to learn."
+        )
     record = {**part_record(task), "scanner": scanner_record(task)}
     folder = Path(settings.examples or f"{request.folder.resolve()}.examples")
 
@@ -92,12 +94,12 @@ def _label(task: "ctsdk.Task", settings: RankingSettings, seed: int) -> np.ndarr
 
 
 def _gram(task: "ctsdk.Task", seed: int) -> np.ndarray:
-    ctsdk.require_memory(12 * len(task.candidates) ** 2, "The reconstruction loss", "Use fewer --candidates.")
+    ctsdk.require_memory(12 * len(task.candidates) ** 2, "The reconstruction loss", "Use fewer `candidates`.")
     return error_gram(np.concatenate([back_projections(task, *batch) for batch in batches(task, seed, "Filtering")]))
 
 
 def _pictures(task: "ctsdk.Task", crop: int | None, seed: int) -> np.ndarray:
     rows, cols = task.candidates.detector_shape
     size = 4 * len(task.candidates) * (crop**2 * len(task.targets) if crop else rows * cols)
-    ctsdk.require_memory(size, "A part's projections", "Use fewer --candidates, or --set ranking.crop=32.")
+    ctsdk.require_memory(size, "A part's projections", "Use fewer `candidates`, or `options={'ranking.crop': 32}`.")
     return np.concatenate([pictures(task, *batch, crop).half().numpy() for batch in batches(task, seed, "Simulating")])

@@ -23,7 +23,7 @@ class Scorer(nn.Module):
         except (OSError, RuntimeError) as error:
             raise ctsdk.CtsdkError(
                 f"The ImageNet weights {BACKBONE} could not be fetched from huggingface.co. Connect once, "
-                "or train without them: --set ranking.pretrained=false."
+                "or train without them: `options={'ranking.pretrained': False}`."
             ) from error
         self.head = nn.Linear(512, 1)
         self.embedding = Embedding() if embedding else None

@@ -18,7 +18,7 @@ class Ranking(ctsdk.Selector, ctsdk.Trainable):
     def load(self, model: Path | None = None, device: str | None = None) -> None:
         if model is None:
             raise ctsdk.CtsdkError(
-                "The selector ranking needs --model, trained on parts of the same kind: "
+                "The selector ranking needs `model`, trained on parts of the same kind: "
                 "ctsdk train selector PART.zarr... -k 100 -o MODEL"
             )
         self._trained = ctsdk.training.describe(model, self.name)["model"]

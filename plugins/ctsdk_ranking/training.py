@@ -23,7 +23,7 @@ class RankingJob(ctsdk.TrainingJob):
         if missing := [path for path in request.inputs if path.suffix.lower() != ".zarr"]:
             raise ctsdk.CtsdkError(f"{missing[0]} is no stored part. Make one with `ctsdk import` or `ctsdk phantom`.")
         if len(request.uses) > 1:
-            raise ctsdk.CtsdkError("Give --use once: the ranking model to start from.")
+            raise ctsdk.CtsdkError("Give `uses` once: the ranking model to start from.")
         self.model = Scorer(settings.embedding, settings.pretrained and not request.uses)
         for start in request.uses:
             ctsdk.training.describe(start, "ranking")

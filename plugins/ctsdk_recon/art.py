@@ -1,6 +1,7 @@
 """The algebraic reconstruction technique, one view at a time."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -25,9 +26,10 @@ class ArtOptions(IterativeOptions):
 
 
 class Art(Iterative):
-    """For each view, x += relaxation * spread(trust * (p - A x) / ray length)."""
+    """For each view, x += relaxation * spread(weight * (p - A x) / ray length)."""
 
     name = "art"
+    variants: ClassVar = {"inconsistent": {"relaxation": 0.08, "iterations": 2}}  # only small steps average the views
     options: ArtOptions
 
     def steps(self, views: int) -> float:
@@ -50,7 +52,11 @@ class Art(Iterative):
 
         def prepared(view: int) -> tuple[ctsdk.Operator, torch.Tensor, torch.Tensor]:
             single, (measured, weights) = operator[view], rays.read(scan, [view], device)
-            return single, measured, relaxation * rays.trust(weights, self.options.starved) / rays.ray_lengths(single)
+            return (
+                single,
+                measured,
+                relaxation * rays.statistical_weight(weights, self.options.starved) / rays.ray_lengths(single),
+            )
 
         read = rays.kept(prepared, scan)
         with ctsdk.torch_threads(1):

@@ -20,7 +20,7 @@ class CglsOptions(IterativeOptions):
 
 
 class Cgls(Iterative):
-    """Minimises the sum of trust * (p - A x)² by conjugate gradients."""
+    """Minimises the sum of weight * (p - A x)² by conjugate gradients."""
 
     name = "cgls"
     softest = 1.25  # least squares ring the most
@@ -37,7 +37,7 @@ class Cgls(Iterative):
         residual, root, shadow, scratch = torch.zeros(4, *operator.views.shape, device=operator.device)
         for view in range(len(scan)):
             measured, weights = rays.read(scan, [view], operator.device)
-            residual[view], root[view] = measured[0], rays.trust(weights[0], self.options.starved).sqrt_()
+            residual[view], root[view] = measured[0], rays.statistical_weight(weights[0], self.options.starved).sqrt_()
         if volume.any():
             residual -= operator.forward(volume, out=scratch)
         residual *= root

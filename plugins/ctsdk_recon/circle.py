@@ -13,7 +13,7 @@ TILT = 5  # degrees by which the views may look out of the circle's plane, if th
 
 
 def refuse(cause: str) -> NoReturn:
-    raise ctsdk.CtsdkError(f"fdk needs a circular scan of half a turn or more, but {cause}. Use --method art or tv.")
+    raise ctsdk.CtsdkError(f"fdk needs a circular scan of half a turn or more, but {cause}. Use `method='art'` or tv.")
 
 
 @dataclass(frozen=True)

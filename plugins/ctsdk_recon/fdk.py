@@ -114,5 +114,5 @@ def _warn_if_short(redundancy: Redundancy, circle: Circle, operator: "ctsdk.Oper
     if (missing := redundancy.missing(min(covered, -redundancy.low, redundancy.high))) > NOTICEABLE:
         ctsdk.warn(
             f"The scan is {math.degrees(missing):.0f} degrees short of half a turn plus the fan angle, so fdk's "
-            "values are approximate away from the axis. --method art or tv does better."
+            "values are approximate away from the axis. `method='art'` or tv does better."
         )

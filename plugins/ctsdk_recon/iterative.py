@@ -8,7 +8,7 @@ from pydantic import Field
 
 import ctsdk
 from ctsdk_recon import rays
-from ctsdk_recon.softening import softened
+from ctsdk_recon.resolution import resolution_matched
 
 Iterations = Annotated[int, Field(ge=1, le=10_000, description="Passes over all views.")]
 Starved = Annotated[float, Field(ge=0, description="A ray with this many photons counts half; 0 trusts all alike.")]
@@ -35,7 +35,7 @@ class Iterative(ctsdk.Reconstructor):
     def prepared(self, scan: "ctsdk.Scan", grid: "ctsdk.Grid") -> "ctsdk.Scan":
         # The finest detail takes about as many steps as the grid has voxels across. Until then nothing rings.
         share = min((self.steps(len(scan)) / max(grid.shape) - 0.8) / 2.5, self.softest)
-        return softened(scan, grid, share) if self.options.soften and share > 0 else scan
+        return resolution_matched(scan, grid, share) if self.options.soften and share > 0 else scan
 
     @abstractmethod
     def iterate(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", volume: torch.Tensor) -> torch.Tensor:

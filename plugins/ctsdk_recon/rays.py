@@ -7,7 +7,6 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from torch.nn.functional import pad
 
 import ctsdk
 
@@ -27,7 +26,7 @@ def require_memory(method: "ctsdk.Reconstructor", operator: "ctsdk.Operator", sc
     """Refuse a method that holds `scans` arrays of the scan's size, if they would not fit beside its volumes."""
     rays, voxels = 4 * scans * math.prod(operator.views.shape), 4 * method.volumes * operator.grid.size
     factor = max(math.ceil(math.sqrt(rays / max(ctsdk.available_memory() - voxels, 2**28))), 2)
-    fix = f"Import the scan with --bin {factor}, or use art, sirt or fdk, which stream it."
+    fix = f"Import the scan with `bin={factor}`, or use art, sirt or fdk, which stream it."
     ctsdk.require_memory(rays + voxels, f"{method.name}, which keeps the whole scan,", fix)
 
 
@@ -48,7 +47,7 @@ def kept(reader: Reader, scan: "ctsdk.Scan") -> Reader:
     return cache(reader) if math.prod(scan.views.shape) <= KEPT_PIXELS else reader  # type: ignore[return-value]
 
 
-def trust(weights: torch.Tensor, starved: float) -> torch.Tensor:
+def statistical_weight(weights: torch.Tensor, starved: float) -> torch.Tensor:
     """From 0 for a dead pixel to 1 for one with many photons."""
     return weights / (weights + starved + 1e-20)
 
@@ -86,16 +85,5 @@ def voxel_windows(operator: "ctsdk.Operator") -> np.ndarray:
 def averaged(images: torch.Tensor, windows: np.ndarray) -> torch.Tensor:
     """`images`, each averaged in place over its window, or most photons of small pixels would go unused."""
     for view in np.flatnonzero(windows.max(axis=1) > 1):
-        images[view] = blurred(images[view], [[1 / size] * size for size in windows[view].tolist()])
+        images[view] = ctsdk.convolved(images[view], [[1 / size] * size for size in windows[view].tolist()])
     return images
-
-
-def blurred(image: torch.Tensor, kernels: list[list[float]]) -> torch.Tensor:
-    """Convolved along its rows and columns. Adding shifted copies is several times faster than torch's filters."""
-    shape, (rows, cols) = image.shape, (len(kernel) // 2 for kernel in kernels)
-    image = pad(image[None], (cols, cols, rows, rows), "replicate")[0]
-    for axis, kernel in enumerate(kernels):
-        source, image = image, image.narrow(axis, 0, shape[axis]) * kernel[0]
-        for shift, weight in enumerate(kernel[1:], 1):
-            image.add_(source.narrow(axis, shift, shape[axis]), alpha=weight)
-    return image

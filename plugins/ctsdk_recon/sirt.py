@@ -21,7 +21,7 @@ class SirtOptions(IterativeOptions):
 
 
 class Sirt(Iterative):
-    """x += 1.2 * spread(trust * (p - A x) / ray length) / spread(trust), with momentum."""
+    """x += 1.2 * spread(weight * (p - A x) / ray length) / spread(trust), with momentum."""
 
     name = "sirt"
     volumes = 4
@@ -38,7 +38,7 @@ class Sirt(Iterative):
 
         def prepared(views: tuple[int, ...]) -> tuple[ctsdk.Operator, torch.Tensor, torch.Tensor]:
             some, (measured, weights) = operator[list(views)], rays.read(scan, views, operator.device)
-            trust = rays.trust(weights, self.options.starved)
+            trust = rays.statistical_weight(weights, self.options.starved)
             if ahead is volume:  # in the first iteration
                 some.spread(rays.averaged(trust.clone(), windows[list(views)]), out=seen)
             return some, measured, trust.div_(rays.ray_lengths(some))

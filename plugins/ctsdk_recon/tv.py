@@ -5,6 +5,7 @@ Weights only enter its dual step, so their wide range does not slow it down.
 """
 
 import math
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from ctsdk_recon.art import Art
 from ctsdk_recon.iterative import Iterations, IterativeOptions, Nonnegative
 from ctsdk_recon.noise import Noise
 from ctsdk_recon.order import spread_order
-from ctsdk_recon.softening import softened
+from ctsdk_recon.resolution import resolution_matched
 from ctsdk_recon.variation import Smoother
 
 MODEL_ERROR = 0.1  # voxels of material by which the projections of a perfect volume are off
@@ -41,6 +42,7 @@ class Tv(ctsdk.Reconstructor):
 
     name = "tv"
     volumes = 8
+    variants: ClassVar = {"truncated": {"iterations": 10, "strength": 30, "outside": 0.01, "soften": False}}
     options: TvOptions
 
     def reconstruct(
@@ -58,7 +60,7 @@ class Tv(ctsdk.Reconstructor):
         grid, views, device = operator.grid, operator.views, operator.device
         rays.require_memory(self, operator, 1)
         # Noise is measured before it is blurred. A prior's projections suit the grid already.
-        raw, scan = scan, softened(scan, grid) if self.options.soften and "prior" not in scan.metadata else scan
+        raw, scan = scan, resolution_matched(scan, grid) if self.options.soften and reference is None else scan
         volume = Art(iterations=1, nonnegative=self.options.nonnegative).reconstruct(scan, operator, start)
         if not (attenuation := _magnitude(volume)):
             return volume

@@ -3,28 +3,18 @@
 import torch
 from torch import Tensor
 
+import ctsdk
 from ctsdk_xray2ct.density import DENSEST, RAY_AXES, total
 
 _ROUNDS = 3
-_DETAIL_PIXELS = 7
-
-
-def _blurred(x: Tensor, axes: tuple[int, ...], size: int = 3) -> Tensor:
-    for axis in axes:
-        length = x.shape[axis]
-        taps = [
-            x.index_select(axis, (torch.arange(length, device=x.device) + i - size // 2).clamp(0, length - 1))
-            for i in range(size)
-        ]
-        x = sum(taps[1:], taps[0]) / size
-    return x
+_DETAIL = [[1 / 7] * 7] * 2  # what this box filter removes
 
 
 def _freedom(volume: Tensor) -> Tensor:
     """How far each voxel may be wrong: most at surfaces and in bone, little in air and in plain tissue."""
-    axes = (-3, -2, -1)
-    mean = _blurred(volume, axes)
-    edges = _blurred((volume - mean).abs(), axes)
+    box = [[1 / 3] * 3] * 3
+    mean = ctsdk.convolved(volume, box)
+    edges = ctsdk.convolved((volume - mean).abs(), box)
     return 4 * edges + 1.2 * (mean - 1.03).clamp(0, 0.4) + 0.02 * mean.clamp(0, 0.3) / 0.3
 
 
@@ -38,7 +28,7 @@ def _detail_only(volume: Tensor, view: Tensor, axis: int) -> Tensor:
     """The volume's own ray sums, with the view's fine detail, such as its ribs."""
     misfit, projected = _misfit(volume, view, axis)
     limit = 0.02 * total(projected)  # no rib adds more; markers and a film's edge do
-    return projected + 0.5 * (misfit - _blurred(misfit, (-2, -1), _DETAIL_PIXELS)).clamp(-limit, limit)
+    return projected + 0.5 * (misfit - ctsdk.convolved(misfit, _DETAIL)).clamp(-limit, limit)
 
 
 def fit(volume: Tensor, views: list[Tensor], linear: bool) -> Tensor:

@@ -4,7 +4,7 @@ from PIL import Image
 
 import ctsdk
 from chest import phantoms
-from ctsdk.registry import registry
+from ctsdk.interfaces.registry import registry
 
 
 @pytest.fixture(scope="session")

@@ -144,7 +144,7 @@ def test_an_implausible_size_is_unknown_from_a_header_and_an_error_from_the_user
     with pytest.warns(ctsdk.CtsdkWarning, match="implausible"):
         assert not frame(phantoms.dicom(tmp_path / "pa.dcm", printed(pa), bits=8, PixelSpacing=[0.4, 0.4])).size_known
     for size in (0.25, -1, float("nan")):
-        with pytest.raises(ctsdk.CtsdkError, match="--pixel-size"):
+        with pytest.raises(ctsdk.CtsdkError, match="`pixel_size"):
             frame(pa, pixel_size=size)
 
 
@@ -155,9 +155,9 @@ def test_what_is_no_frontal_chest_radiograph_is_refused(pa, lateral, cube):
     for picture in pictures:
         with pytest.raises(ctsdk.CtsdkError, match="radiograph"):
             frame(picture)
-    with pytest.raises(ctsdk.CtsdkError, match="Give it as --lateral"):
+    with pytest.raises(ctsdk.CtsdkError, match="Give it as `lateral"):
         frame(lateral)
-    with pytest.raises(ctsdk.CtsdkError, match="Give it as --pa"):
+    with pytest.raises(ctsdk.CtsdkError, match="Give it as `pa"):
         frame(pa, pa)
 
 

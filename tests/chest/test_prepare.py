@@ -10,10 +10,10 @@ from pydicom.uid import RLELossless
 
 import ctsdk
 from chest import phantoms
+from ctsdk.chest import preparing
 from ctsdk.chest.identity import is_among
 from ctsdk.chest.sources import find_sources, read_ct
 from ctsdk.chest.splits import listed_split, random_split
-from ctsdk.workflows import preparing
 
 
 @pytest.mark.parametrize("tags", [{"prone": True}, {"compress": RLELossless}])

@@ -91,12 +91,12 @@ def test_each_mix_up_is_named(shape, scale, photons):
         *((each, "counts") for each in (250 * light, 4e4 * light, np.uint16(4e4 * light))),
     ]
     for images, cause in wrong:
-        with pytest.raises(ctsdk.CtsdkError, match=f"{cause}, not logarithms.*Leave out --line-integrals"):
+        with pytest.raises(ctsdk.CtsdkError, match=f"{cause}, not logarithms.*Leave out `line_integrals"):
             ctsdk.import_scan(images, VIEWS, line_integrals=True)
         with pytest.raises(ctsdk.CtsdkError, match=f"{cause}, not logarithms.*import_scan"):
             ctsdk.Scan(images, VIEWS)
     for images, flat in (values, 65535), (values, 255), (np.uint16(65535 * unit(values).clip(0)), 65535), (values, 1):
-        with pytest.raises(ctsdk.CtsdkError, match=r"logarithms.*--line-integrals"):
+        with pytest.raises(ctsdk.CtsdkError, match=r"logarithms.*`line_integrals"):
             ctsdk.import_scan(images, VIEWS, flat=flat)
 
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 
 import ctsdk
 from ctsdk.chest.images import read_image
-from ctsdk.formats.images import open_file
+from ctsdk.io.formats.images import open_file
 
 STACK = np.random.default_rng(0).integers(0, 256, (5, 36, 40)).astype("u2")
 

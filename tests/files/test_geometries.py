@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import ctsdk
-from ctsdk.formats.poses import MATRIX, read_angles, read_views
+from ctsdk.io.formats.poses import MATRIX, read_angles, read_views
 from truth import Ellipsoids, error, free_poses, rays
 
 SHAPE = (6, 9)
@@ -73,7 +73,7 @@ def test_matrices_are_not_mistaken_for_views(tmp_path):
 
 def test_a_table_needs_a_scanner_to_become_matrices(tmp_path, scanner):
     table = ctsdk.save(plan_of(poses()), tmp_path / "plan.csv")
-    with pytest.raises(ctsdk.CtsdkError, match="--scanner"):
+    with pytest.raises(ctsdk.CtsdkError, match="`scanner"):
         ctsdk.export(table, tmp_path / "plan.txt")
     back = ctsdk.load(ctsdk.export(table, tmp_path / "plan.txt", scanner=scanner)).views
     assert back.detector_shape == scanner.detector_shape and np.allclose(back.vectors, poses().vectors)
@@ -329,12 +329,12 @@ class Vendor(ctsdk.Format):
 
 
 def test_a_vendors_format_is_a_plugin(tmp_path, monkeypatch):
-    from ctsdk.registry import registry
+    from ctsdk.interfaces.registry import registry
 
     monkeypatch.setitem(registry().classes("format"), "vendor", Vendor)
     path = ctsdk.export(ctsdk.Scan(IMAGES, poses()), tmp_path / "a.vendor.json")
     assert ctsdk.import_kind([path], {}, {}) == "scan" and ctsdk.info(path)["views"] == 5
     scan = ctsdk.import_scan(path, bin=3, options={"vendor.gain": "0.5"}, output=tmp_path / "scan.zarr")
     assert scan.views.shape == (5, 2, 3) and scan.projections[:, 0, 0].tolist() == [0, 0.5, 1, 1.5, 2]
-    with pytest.raises(ctsdk.CtsdkError, match="--set vendro"):
+    with pytest.raises(ctsdk.CtsdkError, match="`set vendro"):
         ctsdk.import_scan(path, options={"vendro.gain": 2})

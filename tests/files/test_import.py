@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import ctsdk
-from ctsdk.formats.images import in_order
+from ctsdk.io.formats.images import in_order
 from truth import Blob, Ellipsoids, circle, error, free_poses
 
 OBJECT = Ellipsoids(20)
@@ -167,7 +167,7 @@ def test_binning_leaves_a_bead_in_place(factor, rows, columns, counts):
 
 def test_streamed_and_whole_imports_are_equal_at_any_thread_count(tmp_path, monkeypatch):
     whole = ctsdk.import_scan(COUNTS, VIEWS, flat=FLAT, bin=3)
-    monkeypatch.setattr("ctsdk.storage.scans.BATCH_PIXELS", 5 * 10 * 12)
+    monkeypatch.setattr("ctsdk.io.stores.scans.BATCH_PIXELS", 5 * 10 * 12)
     for threads in 1, 7:
         monkeypatch.setattr("ctsdk.data.stack.THREADS", threads)
         streamed = ctsdk.import_scan(COUNTS, VIEWS, flat=FLAT, bin=3, output=tmp_path / f"{threads}.zarr")

@@ -20,8 +20,8 @@ import pytest
 import zarr
 
 import ctsdk
-from ctsdk.storage.outputs import staged
-from ctsdk.storage.urls import RemoteFolder
+from ctsdk.io.outputs import staged
+from ctsdk.io.urls import RemoteFolder
 from truth import free_poses
 
 GRID = ctsdk.Grid((12, 130, 40), 0.5)

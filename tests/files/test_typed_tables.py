@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import ctsdk
-from ctsdk.formats.poses import read_angles, read_part_pose, read_views
-from ctsdk.formats.tables import read_table
+from ctsdk._base.tables import read_table
+from ctsdk.io.formats.poses import read_angles, read_part_pose, read_views
 from truth import free_poses
 
 POSE = np.block([[Rotation.from_rotvec((0.1, 0.2, 0.3)).as_matrix(), np.c_[[1200, -20, 0.5]]], [np.eye(4)[3]]])

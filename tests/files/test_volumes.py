@@ -9,7 +9,7 @@ import tifffile
 import zarr
 
 import ctsdk
-from ctsdk.storage.store import StoredArray
+from ctsdk.io.stores.store import StoredArray
 from truth import Ellipsoids
 
 GRID = ctsdk.Grid((5, 7, 9), (0.0125, 0.25, 2), (10.001, -20, 30))

@@ -101,7 +101,7 @@ def pretend_gpu(patch):
     for name, call in calls.items():
         patch.setattr(torch.cuda, name, call)
     patch.setattr(torch.accelerator, "current_stream", lambda: SimpleNamespace(is_capturing=lambda: False))
-    patch.setattr("ctsdk.gpu.projector.has_driver", lambda: True)
+    patch.setattr("ctsdk.interfaces.gpu.projector.has_driver", lambda: True)
     # Torch leaves the mode for a backward pass, in which operators run too.
     patch.setattr(torch.autograd, "_engine_run_backward", partial(_in_mode, torch.autograd._engine_run_backward))
     with Mode():

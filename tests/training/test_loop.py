@@ -9,7 +9,7 @@ import torch
 from typer.testing import CliRunner
 
 import ctsdk
-from ctsdk.registry import registry
+from ctsdk.interfaces.registry import registry
 from ctsdk.training.updater import Optimizers
 from ctsdk_cli import training
 from training import toy
@@ -56,7 +56,7 @@ def test_the_best_weights_are_kept_not_the_last(data):
 def test_a_killed_training_resumes_to_the_same_weights(data):
     killed = subprocess.run([sys.executable, toy.__file__, data, data.parent / "model", "45"], check=False)
     assert killed.returncode == -signal.SIGKILL
-    with pytest.raises(ctsdk.CtsdkError, match="--resume"):
+    with pytest.raises(ctsdk.CtsdkError, match="`resume"):
         train(data)
     resumed, unbroken = train(data, resume=True), train(data, "unbroken")
     assert weights(resumed) == weights(unbroken) != weights(train(data, "other", seed=1))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import ctsdk
-from ctsdk.registry import registry
+from ctsdk.interfaces.registry import registry
 
 
 class Shape(ctsdk.Options):

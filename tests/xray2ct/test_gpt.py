@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from ctsdk_xray2ct.networks.gpt import Codes, Gpt, Guide
-from ctsdk_xray2ct.sampling import Sampler
+from ctsdk_xray2ct.networks.sampling import Sampler
 from ctsdk_xray2ct.settings import AutoencoderSize, GptOptions, GptSize, TokenizerSize
 
 CODES = 12

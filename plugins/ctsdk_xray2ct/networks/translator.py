@@ -6,9 +6,9 @@ from torch import Tensor, nn
 import ctsdk
 from ctsdk_xray2ct.density import DENSEST
 from ctsdk_xray2ct.networks.gpt import Gpt, Guide
+from ctsdk_xray2ct.networks.sampling import Sampler
 from ctsdk_xray2ct.networks.unet import Unet
 from ctsdk_xray2ct.networks.vqgan import Vqgan
-from ctsdk_xray2ct.sampling import Sampler
 from ctsdk_xray2ct.settings import GptOptions, GptSize, TokenizerSize, UnetSize
 
 _WIDEST_FOR_ONE_THREAD = 256

@@ -44,7 +44,7 @@ class GptJob(ChestJob):
         self.description["guide"] = None
         for part, key in zip(parts, ("tokenizer", "guide"), strict=False):
             if part not in self.used:
-                raise ctsdk.CtsdkError(f"gpt needs {_NEEDED[part]}, and add --use DIR here.")
+                raise ctsdk.CtsdkError(f"gpt needs {_NEEDED[part]}, and add `uses` DIR here.")
             self.description[key] = ctsdk.training.describe(self.used[part])["model"]["size"]
         self.model = build_translator(self.description)
         for part in parts:

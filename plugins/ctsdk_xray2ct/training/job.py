@@ -24,7 +24,7 @@ class ChestJob(ctsdk.TrainingJob):
             described = ctsdk.training.describe(folder)
             if described["plugin"] not in (name, *parts) or described["plugin"] in self.used:
                 raise ctsdk.CtsdkError(
-                    f"--use {folder}: {name} has no use for this {described['plugin']} model. "
+                    f"`uses={folder}`: {name} has no use for this {described['plugin']} model. "
                     f"It takes at most one each of: {', '.join((name, *parts))}."
                 )
             self.used[described["plugin"]] = folder

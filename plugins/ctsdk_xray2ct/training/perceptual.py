@@ -17,7 +17,7 @@ def pretrained_features() -> nn.Module:
     except Exception as error:
         raise ctsdk.CtsdkError(
             f"The perceptual loss needs {NETWORK} (45 MB), which could not be downloaded from Hugging Face. "
-            "Go online once, or train without it: --set vqgan.perceptual=0."
+            "Go online once, or train without it: `options={'vqgan.perceptual': 0}`."
         ) from error
 
 

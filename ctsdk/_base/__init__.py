@@ -1,0 +1,1 @@
+"""What every step needs and what knows nothing of CT: errors, paths, tables, memory, threads and filters."""

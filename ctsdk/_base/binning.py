@@ -1,0 +1,17 @@
+"""Binning pixels and voxels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def summed(data: np.ndarray, factors: Sequence[int]) -> np.ndarray:
+    """Sums over blocks of the last axes. What does not fill a block is dropped."""
+    for axis, factor in enumerate(factors, data.ndim - len(factors)):
+        if factor > 1:
+            before, stop = (slice(None),) * axis, data.shape[axis] // factor * factor
+            total = data[*before, 0:stop:factor] + data[*before, 1:stop:factor]
+            for start in range(2, factor):
+                total += data[*before, start:stop:factor]
+            data = total
+    return data

@@ -1,0 +1,79 @@
+"""How the SDK tells users about bad input."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ctsdk._base.paths import PathLike, address, is_url
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from pydantic import ValidationError
+
+
+# Told of each file that is read, so that a command can refuse to write over it.
+INPUT_WATCHER: ContextVar[Callable[[PathLike], None]] = ContextVar("input watcher", default=lambda path: None)
+
+
+class CtsdkError(ValueError):
+    """Bad input. The message names the file or flag, the cause and the fix."""
+
+
+class CtsdkWarning(UserWarning):
+    """The result is right, but may not be what the user hoped for."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, CtsdkWarning, stacklevel=2)
+
+
+def suggest(word: str, known: "Iterable[str]") -> str:
+    """' Did you mean ...?', or nothing when no known word is close."""
+    by_lower = {name.lower(): name for name in known}
+    close = get_close_matches(word.lower(), by_lower, n=1)
+    return f" Did you mean '{by_lower[close[0]]}'?" if close else ""
+
+
+def explain(error: "ValidationError") -> str:
+    """Pydantic's findings in one line."""
+    problems = []
+    for problem in error.errors():
+        where = ".".join(str(step) for step in problem["loc"])
+        what = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
+        what = what.removeprefix("Value error, ")
+        problems.append(f"{where}: {what}" if where else what)
+    return "; ".join(problems)
+
+
+def note_input(path: PathLike) -> None:
+    INPUT_WATCHER.get()(path)
+
+
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Say which file the errors within are about."""
+    try:
+        yield
+    except CtsdkError as error:
+        raise CtsdkError(f"{address(path)}: {error}") from None
+
+
+@contextmanager
+def reading(path: PathLike, what: str) -> Iterator[None]:
+    """Count a file as an input, and turn whatever a library raises on it into a message that it is not `what`."""
+    path = address(path)
+    if not is_url(path) and not Path(path).exists():
+        raise CtsdkError(f"{path} does not exist. Check the path.")
+    note_input(path)
+    try:
+        yield
+    except (CtsdkError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise CtsdkError(f"{path} is damaged or is not {what} ({cause}). Copy or make it again.") from error

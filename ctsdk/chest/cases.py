@@ -1,0 +1,137 @@
+"""Generating chests for a table of cases."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ctsdk._base.errors import CtsdkError, note_input, warn
+from ctsdk._base.paths import PathLike, suffix
+from ctsdk._base.progress import track
+from ctsdk._base.tables import Table, read_table, write_table
+from ctsdk.chest.framing import frame
+from ctsdk.chest.generating import check_samples, start_generating
+from ctsdk.chest.measurements import ABSOLUTE, RELATIVE
+from ctsdk.chest.result import NOTICE, GeneratedChest, spread_path
+from ctsdk.interfaces.generator import Generator
+from ctsdk.interfaces.registry import Settings
+from ctsdk.io.files import extensions, save
+from ctsdk.io.guard import claim, guarded
+from ctsdk.io.outputs import default_output, staged
+from ctsdk.io.stores.store import create_store
+
+COLUMNS = ("case", "pa", "lateral", "pixel_size")
+# Headings that users write for the same thing. Ignoring one would silently drop a view or the scale.
+ALIASES = {
+    "pa": ("frontal", "ap", "pa_path", "pa_file"),
+    "lateral": ("lat", "lateral_path", "lateral_file"),
+    "pixel_size": ("pixel_size_mm", "pixel_spacing", "spacing"),
+}
+NO_VALUE = ("", "-", "na", "n/a", "nan", "none", "null")
+
+
+@dataclass(frozen=True)
+class _Row:
+    line: int
+    case: str
+    files: dict[str, Path]  # by view
+    pixel_size: float | None
+    problem: str
+
+
+def _read_cases(path: Path, pixel_size: float | None) -> list[_Row]:
+    read = read_table(path, [*COLUMNS, *(alias for aliases in ALIASES.values() for alias in aliases)])
+    names = {alias: name for name, aliases in ALIASES.items() if name not in read.header for alias in aliases}
+    table = Table(path, [names.get(name, name) for name in read.header], read.units, read.rows)
+    if "pa" not in table.header or not table.rows:
+        raise CtsdkError(f"{path} needs a header with the column pa, and a row for each case under it.")
+    if "pixel_size" in table.header and (unit := table.units[table.header.index("pixel_size")]) not in ("", "mm"):
+        raise CtsdkError(f"{path} gives pixel sizes in '{unit}'. Convert them to mm.")
+    if unused := [name for name in table.header if name and name not in COLUMNS]:
+        warn(f"{path}: only the columns {', '.join(COLUMNS)} are read, not {', '.join(unused)}.")
+    rows = []
+    for (line, _), case, pa, lateral, cell in zip(table.rows, *map(table.column, COLUMNS), strict=True):
+        given = {"pa": pa, "lateral": lateral}
+        files = {v: path.parent / f.replace("\\", "/") for v, f in given.items() if f.lower() not in NO_VALUE}
+        size, problem = pixel_size, "" if "pa" in files else "The column pa is empty. Name a radiograph."
+        if cell.lower() not in NO_VALUE:
+            try:  # no pixel is 1,000 mm wide, so a comma can only mark decimals
+                size = float(cell.lower().removesuffix("mm").replace(",", "."))
+            except ValueError:
+                problem = "The pixel_size is not a number. Give it in mm, or leave it empty."
+        rows.append(_Row(line, case, files, size, problem))
+    return rows
+
+
+def _measurements(result: GeneratedChest) -> dict[str, Any]:
+    ranges = {
+        f"{k}_{end}": v for k, span in result.ranges.items() for end, v in zip(("low", "high"), span, strict=True)
+    }
+    return {"pixel_size_mm": result.volume.metadata["pixel_size"], **result.measurements, **ranges}
+
+
+def _without_paths(message: str, files: dict[str, Path]) -> str:
+    """Paths often hold names. A library's own words, in brackets, may quote them in any form."""
+    for view, path in sorted(files.items(), key=lambda item: -len(str(item[1]))):
+        message = message.replace(str(path), f"<{view}>")
+    start, end = message.find(" ("), message.rfind(")")
+    return message[:start] + message[end + 1 :] if 0 <= start < end else message
+
+
+@guarded()
+def generate_cases(
+    table: PathLike,
+    output: PathLike | None = None,
+    *,
+    pixel_size: float | None = None,
+    generator: str | Generator | None = None,
+    model: PathLike | None = None,
+    samples: int = 1,
+    options: Settings = None,
+    seed: int = 0,
+    device: str | None = None,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Generate a chest for each row of a table. Its columns: pa, and perhaps lateral, pixel_size and case.
+
+    Paths start from the table's folder. `output` is a folder for the volumes and measurements.csv, or a .csv
+    file for the measurements alone. A bad case gets a row that says why, and stops no other.
+    """
+    check_samples(samples)
+    output = Path(output or default_output(table, "ct").with_suffix(""))
+    if suffix(output) in (*extensions("volume"), ".xlsx", ".tsv"):
+        raise CtsdkError(f"{output}: the output for a table of cases is a folder, or a .csv file.")
+    cases, alone = _read_cases(Path(table), pixel_size), suffix(output) == ".csv"
+    for case in cases:
+        for file in case.files.values():
+            note_input(file)
+    claim(output, force)
+    run = start_generating(generator, model, options, device, samples, seed)
+    rows: list[dict[str, Any]] = []
+    with staged(output, force) as draft:
+        if not alone:  # records what made the folder, and marks it as one that `force=True` may replace
+            create_store(draft, "cases", run.keywords["made_by"], notice=NOTICE)
+        for number, case in enumerate(track(cases, "Generating"), 1):
+            rows.append(row := {"row": number, "case": case.case, "status": "ok"})
+            try:
+                if case.problem:
+                    raise CtsdkError(case.problem)
+                result = run(frame(case.files["pa"], case.files.get("lateral"), case.pixel_size))
+            except CtsdkError as error:
+                warn(f"{table}, line {case.line}: {error}")
+                row.update(status="failed", error=_without_paths(str(error), case.files))
+                continue
+            row.update(_measurements(result))
+            if not alone:
+                row["volume"] = name = f"row-{number:04}.nii.gz"
+                save(result.volume, draft / name)
+                if result.spread:
+                    save(result.spread, draft / spread_path(name))
+        measured = [
+            name + end for name in ABSOLUTE + RELATIVE for end in ("", "_low", "_high")[: 3 if samples > 1 else 1]
+        ]
+        header = ["row", "case", "status", *["volume"] * (not alone), "pixel_size_mm", *measured, "error", "notice"]
+        cells = ([{**row, "notice": NOTICE}.get(name) for name in header] for row in rows)
+        write_table(draft if alone else draft / "measurements.csv", header, cells)
+    failed = sum(row["status"] == "failed" for row in rows)
+    written = output if alone else output / "measurements.csv"
+    return {"notice": NOTICE, "table": str(written), "generated": len(rows) - failed, "failed": failed, "rows": rows}

@@ -1,0 +1,1 @@
+"""Both jobs on bundled inputs."""

@@ -1,0 +1,68 @@
+"""Both jobs on bundled inputs: `demo`."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from ctsdk._base.paths import PathLike
+from ctsdk.chest import example_radiographs
+from ctsdk.chest.generating import generate
+from ctsdk.geometry.ball import Ball
+from ctsdk.inspection.inspecting import inspect
+from ctsdk.io.guard import check_replaceable
+from ctsdk.io.outputs import staged
+from ctsdk.io.page import write_page
+from ctsdk.io.slices import three_planes
+from ctsdk.parts.making import phantom
+from ctsdk.planning.selecting import select
+from ctsdk.reconstruction.reconstructing import reconstruct
+from ctsdk.simulation.simulating import simulate
+
+VIEWS = 25
+MISPLACED: dict[str, Any] = {"shift": "0.6,0.5,-0.6", "turn": "1,-1,1.4", "scale": 1.002, "jitter": 0.1}
+FILES = {
+    "part": "gear.zarr",
+    "plan": "gear.plan.zarr",
+    "plan_report": "plan.html",
+    "scan": "gear.scan.zarr",
+    "volume": "gear.volume.zarr",
+    "findings": "findings.html",
+    "ct": "chest.nii.gz",
+    "ct_report": "chest.html",
+    "report": "index.html",
+}
+
+
+def demo(output: PathLike = "ctsdk-demo", *, seed: int = 0, force: bool = False) -> dict[str, Any]:
+    """Plan and simulate the scan of a gear, find its pore, and generate a chest CT. `output` is a folder."""
+    started, paths = time.perf_counter(), {key: Path(output) / name for key, name in FILES.items()}
+    for path in paths.values():
+        check_replaceable(path, force)
+    part = phantom("heart-gear", output=paths["part"], force=force)
+    plan = select(part, VIEWS, seed=seed, output=paths["plan"], report=paths["plan_report"], force=force)
+    scan = simulate(part, plan, **MISPLACED, seed=seed, output=paths["scan"], force=force)
+    volume = reconstruct(scan, prior=part, output=paths["volume"], force=force)
+    found = inspect(paths["scan"], part, report=paths["findings"], force=force)
+    generate(*example_radiographs(), seed=seed, output=paths["ct"], report=paths["ct_report"], force=force)
+
+    pore: Ball = part.defects[0]
+    truth = part.attenuation(volume.metadata["effective_energy"])
+    slices = three_planes({"Part": truth, "Reconstruction": volume}, pore.center, part.regions)
+    with staged(paths["report"], force) as draft:
+        write_page(
+            draft,
+            "demonstration/report.html",
+            plan=plan,
+            pore=pore,
+            found=found,
+            slices=slices,
+            files=FILES,
+            flags=MISPLACED,
+        )
+    return {
+        "report": paths["report"],
+        "seconds": round(time.perf_counter() - started, 1),
+        "true_pore": {"position": pore.center.tolist(), "diameter": 2 * pore.radius},
+        "verdict": found.verdict,
+        "defects": [defect.summary() for defect in found.defects],
+    }

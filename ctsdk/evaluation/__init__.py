@@ -1,0 +1,1 @@
+"""Scoring volumes and plugins."""

@@ -1,1 +1,0 @@
-"""What projectors on a GPU library share."""

@@ -1,0 +1,1 @@
+"""From a scanner's images to a scan."""

@@ -1,0 +1,1 @@
+"""Reading and writing: stores, other programs' formats, safe outputs and report pages."""

@@ -1,0 +1,115 @@
+"""Making parts: `phantom` and `import_part`."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ctsdk._base.arguments import listed
+from ctsdk._base.errors import CtsdkError
+from ctsdk._base.paths import PathLike, is_path, suffix
+from ctsdk.data.part import Part
+from ctsdk.data.volume import Volume
+from ctsdk.geometry.ball import balls
+from ctsdk.io.files import claim_output, extensions, find_format, load, saved
+from ctsdk.io.guard import guarded
+from ctsdk.io.provenance import provenance
+from ctsdk.parts.assembly import from_meshes, from_volume
+from ctsdk.physics.materials import Material, Materials
+
+MESHES = (".stl", ".obj", ".ply", ".3mf", ".step", ".stp")
+
+Source = PathLike | Volume | Sequence[PathLike | Volume]
+
+
+@guarded()
+def phantom(
+    name: str, variant: int = 0, *, voxel_size: float = 0.4, output: PathLike | None = None, force: bool = False
+) -> Part:
+    """`heart-gear`, `round-heart-gear` or `dent-gear`, with a pore at one of six sites and a region around it."""
+    from ctsdk.parts.gears import gear
+
+    claim_output(output, "part", force)
+    made_by = provenance("phantom", name=name, variant=variant, voxel_size=voxel_size)
+    return saved(replace(gear(name, variant, voxel_size), made_by=made_by), output, force)
+
+
+@guarded()
+def import_part(
+    source: Source,
+    material: Materials = None,
+    *,
+    units: str | None = None,
+    voxel_size: float | None = None,
+    roi: Any = None,
+    defect: Any = None,
+    output: PathLike | None = None,
+    force: bool = False,
+) -> Part:
+    """A part from a mesh, from several with a material each, or from a volume.
+
+    `roi` and `defect` are balls to store with it: the default regions, and known pores.
+    """
+    sources = listed(source)
+    claim_output(output, "part", force)
+    regions, defects = balls(roi, "`roi`"), balls(defect, "`defect`")
+    materials = [Material.parse(item) for item in listed(material)]
+    if not materials:
+        raise CtsdkError(
+            "Say what the part is made of with `material`, such as Al or steel. Projections need `geometry`."
+        )
+    if not sources or len(materials) not in (1, len(sources)):
+        raise CtsdkError(f"Give `material` once, or once for each of the {len(sources)} files.")
+    patient = None
+    paths = [Path(item) for item in sources if not isinstance(item, Volume)]
+    if len(paths) == len(sources) and all(suffix(path) in MESHES for path in paths):
+        part = from_meshes(paths, materials * (len(paths) // len(materials)), units, voxel_size)
+    elif len(sources) == 1 and (
+        not paths or suffix(paths[0]) == ".zarr" or paths[0].is_dir() or find_format(paths[0], "volume")
+    ):
+        if units is not None:
+            raise CtsdkError("`units` is for meshes. For a volume without a voxel size, give `voxel_size` in mm.")
+        volume = load(paths[0], "volume") if paths else sources[0]
+        part, patient = from_volume(volume, materials[0], voxel_size), volume.unit != "1/mm"
+    else:
+        raise CtsdkError(
+            f"{', '.join(map(str, paths))}: a part is made from meshes ({', '.join(MESHES)}) "
+            f"or from one volume ({', '.join(extensions('volume', writing=False))})."
+        )
+    for flag, group in (("`roi`", regions), ("`defect`", defects)):
+        for ball in group:
+            part.contents(ball, flag)
+    made_by = provenance(
+        "import", source=paths, material=list(map(str, materials)), units=units, voxel_size=voxel_size,
+        may_be_patient=patient,
+    )  # fmt: skip
+    return saved(replace(part, regions=regions, defects=defects, made_by=made_by), output, force)
+
+
+def as_part(source: Source | Part, material: Materials, units: str | None, voxel_size: float | None) -> Part:
+    """What ``object`` names: a part, or what `import_part` makes one of."""
+    first, *others = listed(source) or [None]
+    if not others and is_path(first) and (suffix(first) == ".zarr" or find_format(first, "part")):
+        first = load(first)
+    if isinstance(first, Part) and not others:
+        if listed(material) or units or voxel_size is not None:
+            raise CtsdkError(
+                "`material`, `units` and `voxel_size` do not change a stored part. Import it again with them."
+            )
+        return first
+    if not isinstance(first, str | os.PathLike | Volume):
+        raise CtsdkError(f"`object` needs a part, a mesh or a volume, not a {type(first).__name__.lower()}.")
+    return import_part([first, *others], material, units=units, voxel_size=voxel_size)
+
+
+def as_fixture(source: Part | PathLike | None, material: Materials) -> Part | None:
+    """What ``fixture`` names: a stored part, or a mesh in mm."""
+    if source is None:
+        if listed(material):
+            raise CtsdkError("`fixture_material` needs `fixture`.")
+        return None
+    is_mesh = not isinstance(source, Part) and suffix(source) in MESHES
+    if is_mesh != bool(listed(material)):
+        raise CtsdkError("A `fixture` that is a mesh needs `fixture_material`, and a stored part has its own.")
+    return as_part(source, material, None, None).sound()

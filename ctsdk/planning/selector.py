@@ -1,0 +1,48 @@
+"""Selectors choose the views of a plan."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+import numpy as np
+
+from ctsdk._base.errors import CtsdkError
+from ctsdk.interfaces.plugin import Plugin
+from ctsdk.planning.selection import Selection
+from ctsdk.planning.task import Task
+
+
+class Selector(Plugin, ABC):
+    kind = "selector"
+
+    def load(self, model: Path | None = None, device: str | None = None) -> None:
+        """Get ready to select with a trained model's folder."""
+        if model is not None:
+            raise CtsdkError(f"The selector {self.name} takes no trained model; leave out `model`.")
+
+    @abstractmethod
+    def select(self, task: Task, k: int, seed: int) -> Selection:
+        """Choose `k` of `task.candidates`. The same task and seed must give the same choice."""
+
+    def sketch(self, task: Task, k: int, seed: int) -> Selection:
+        """The choice at another `k`, for a report's curve. It may be a quicker and rougher one."""
+        return self.checked(task, k, seed)
+
+    def checked(self, task: Task, k: int, seed: int = 0) -> Selection:
+        """`select`, after refusing an impossible `k` and before refusing a faulty result."""
+        task.check_count(k)
+        count = len(task.candidates)
+        selection = self.select(task, int(k), seed)
+        if not isinstance(selection, Selection):
+            raise self.fault(f"a {type(selection).__name__}, not a ctsdk.Selection")
+        indices, fault = np.asarray(selection.indices), None
+        if indices.shape != (k,) or indices.dtype.kind not in "iu":
+            fault = f"indices of shape {indices.shape} and type {indices.dtype}, not {k} whole numbers"
+        elif len(set(indices.tolist())) < k or indices.min() < 0 or indices.max() >= count:
+            fault = f"indices that repeat, or lie outside the {count} candidates"
+        for name, shape in (("scores", (count,)), ("directions", (k, 3))):
+            values = getattr(selection, name)
+            if values is not None and (np.shape(values) != shape or not np.isfinite(values).all()):
+                fault = f"{name} that are not finite, or not of shape {shape}"
+        if fault:
+            raise self.fault(fault)
+        return selection

@@ -1,0 +1,109 @@
+"""From a scan to a volume: `reconstruct`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ctsdk._base.arguments import listed
+from ctsdk._base.errors import CtsdkError
+from ctsdk._base.paths import PathLike
+from ctsdk.data.plan import Plan
+from ctsdk.data.scan import Scan
+from ctsdk.data.volume import Volume
+from ctsdk.interfaces.backend import choose_backend
+from ctsdk.interfaces.projector import Projector
+from ctsdk.interfaces.reconstructor import Reconstructor
+from ctsdk.interfaces.registry import Settings, check_settings, create_plugin
+from ctsdk.io.files import claim_output, loaded, saved
+from ctsdk.io.guard import guarded
+from ctsdk.io.provenance import provenance
+from ctsdk.physics.materials import Materials
+from ctsdk.physics.scanner import Scanner
+from ctsdk.reconstruction.derived import some_views
+from ctsdk.reconstruction.grids import requested_grid, scanned_box
+from ctsdk.reconstruction.hardening import correct_hardening
+from ctsdk.reconstruction.job import Job
+from ctsdk.reconstruction.surroundings import with_surroundings
+
+
+@guarded()
+def reconstruct(
+    scan: Scan | PathLike,
+    method: str | Reconstructor = "art",
+    *,
+    prior: Any = None,
+    plan: Plan | PathLike | None = None,
+    iterations: int | None = None,
+    voxel_size: float | None = None,
+    shape: Any = None,
+    center: Any = None,
+    material: Materials = None,
+    units: str | None = None,
+    scanner: Scanner | PathLike | None = None,
+    correct: bool = True,
+    projector: str | Projector | None = None,
+    device: str | None = None,
+    options: Settings = None,
+    output: PathLike | None = None,
+    force: bool = False,
+) -> Volume:
+    """Attenuation in 1/mm, in the part's coordinates.
+
+    The grid is that of the scanned part, or else what the views see around the origin.
+    `shape` (z, y, x), `voxel_size` and `center` (x, y, z) change it.
+    With a `plan` that was selected from this scan, only its views are used.
+
+    A `prior` (a part, meshes in `material` and `units`, or a good part's volume) is registered to the scan, and only
+    the difference from it is reconstructed. Without one, beam hardening is corrected if the spectrum and a single
+    material are known, from the scan or from `scanner` and `material`, unless `correct` is False.
+    """
+    claim_output(output, "volume", force)
+    data, materials = _chosen(scan, plan, scanner), listed(material)
+    if prior is None:
+        if units:
+            raise CtsdkError("`units` is the unit of a mesh given as `prior`, and there is none.")
+        if len(materials) > 1 or (materials and not correct):
+            raise CtsdkError("Without `prior`, `material` names the one material to correct beam hardening for.")
+        whole = scanned_box(data)
+    else:
+        from ctsdk.reconstruction.modelled import load_prior, modelled_box, with_model
+
+        model = load_prior(prior, material, units)
+        whole = modelled_box(data, model)
+    grid = requested_grid(whole, voxel_size, shape, center)
+    grid.require_memory(4, "The reconstruction")  # before the slow imports; the method's own need follows
+
+    plugin, backend = create_plugin("reconstructor", method, options), choose_backend(projector, device, options)
+    plugin = plugin if iterations is None else plugin.changed(iterations=iterations)
+    check_settings(options, plugin, backend.plugin)
+    grid.require_memory(4 * (plugin.volumes + 1), "The reconstruction")
+    surrounded = plugin.needs_surroundings(data)
+    if prior is not None:
+        job = with_model(data, model, grid, whole if surrounded else grid, backend)
+    else:
+        data = correct_hardening(data, *materials) if correct else data
+        job = with_surroundings(data, grid, whole, plugin, backend) if surrounded else Job(data, grid)
+    values, metadata = job.run(plugin, backend)
+    made_by = provenance(
+        "reconstruct", scan=scan, prior=listed(prior) or None, plan=plan, material=list(map(str, materials)) or None,
+        units=units, scanner=scanner, method=plugin.name, projector=backend.plugin.name,
+        **plugin.options.model_dump(mode="json"),
+    )  # fmt: skip
+    return saved(Volume(values, grid, metadata=metadata, made_by=made_by), output, force)
+
+
+def _chosen(scan: Scan | PathLike, plan: Plan | PathLike | None, scanner: Scanner | PathLike | None) -> Scan:
+    """The views of `scan` that are in `plan`, with the beam and the dose of `scanner`."""
+    data: Scan = loaded(scan, "scan")
+    if scanner is not None:
+        data = replace(data, scanner=Scanner.load(scanner).tabulated())
+    if plan is None:
+        return data
+    from scipy.spatial import KDTree
+
+    wanted = loaded(plan, "plan").views
+    distances, indices = KDTree(data.views.vectors).query(wanted.vectors)
+    if missing := np.count_nonzero(distances > 0.01):
+        raise CtsdkError(f"{missing} of the `plan`'s {len(wanted)} views are not in the scan. Select them from it.")
+    return some_views(data, indices)

@@ -1,0 +1,37 @@
+"""A scan's noise as a table, and the line integral from which its rays are starved."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctsdk.data.noise import fit_noise
+from ctsdk.physics.scanner import Scanner
+
+STEP, TOP = 0.02, 24.0  # of the table's line integrals
+STARVED = 0.2  # the variance of a ray with about ten photons, below which the logarithm stops following the part
+QUIETEST = 3e-4**2  # even a scan without noise is not modelled better than this
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """The variance of a line integral, by its value. From `ceiling` up, rays are starved."""
+
+    table: np.ndarray
+    ceiling: float
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        return self.table.take((values * np.float32(1 / STEP)).astype(np.int32), mode="clip")
+
+    @classmethod
+    def estimate(cls, images: np.ndarray, scanner: Scanner | None) -> "Noise":
+        """A scanner sets the least noise."""
+        steps, alive = np.arange(0, TOP, STEP), np.isfinite(images)
+        values, top = np.where(alive, images, 0), float(images.max(where=alive, initial=1e-3))
+        constant, factor = fit_noise(values, alive * np.exp(-values.clip(0, TOP)), QUIETEST, False)
+        table = np.maximum(constant + factor * np.exp(steps), QUIETEST)
+        if scanner is not None:
+            table = np.maximum(table, 1 / scanner.weights(steps).astype(float).clip(1e-20))
+        ceiling = steps[min(int(np.searchsorted(table, STARVED)), len(steps) - 1)]
+        if top > 2 and np.count_nonzero(images == top) > max(1e-3 * images.size, 20):  # counts of zero, clipped
+            ceiling = min(ceiling, max(top - 2, top / 2))
+        return cls(table.clip(max=1e4).astype(np.float32), max(float(ceiling), 0.5))

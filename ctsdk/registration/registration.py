@@ -1,0 +1,215 @@
+"""Registering a model to a scan, from coarse to fine, or refusing the pair."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import null_space
+
+from ctsdk._base.errors import CtsdkError
+from ctsdk._base.memory import require_memory
+from ctsdk._base.progress import track
+from ctsdk.data.scan import Scan
+from ctsdk.geometry.sphere import unit
+from ctsdk.geometry.trajectory import meeting_point
+from ctsdk.interfaces.backend import Backend
+from ctsdk.physics.spectrum import Beam
+from ctsdk.registration import search
+from ctsdk.registration.alignment import SHARED, WALL, Fit, align, first_fit, paths_of, prediction, step
+from ctsdk.registration.level import Level
+from ctsdk.registration.model import Model
+from ctsdk.registration.noise import Noise
+from ctsdk.registration.placement import Placement
+from ctsdk.registration.surface import Surface
+
+FITTED_VIEWS = 32  # what all views share is fitted to this many
+ACROSS, MOST_VOXELS = 140, 4e6  # of the finest model that is moved about
+BATCH_PIXELS = 2**21
+SURE, LEAST_MATCH = 0.997, 0.65  # shares of the model's edges: below the first, other mountings are tried
+SIZE_ERROR, ATTENUATION_ERROR = 0.05, 3.0  # the most that is put down to the making of the part, and to the spectrum
+
+
+class Registration:
+    """`views` are those of the scan in CAD coordinates, as they really were. `model` has the real part's surface."""
+
+    def __init__(self, scan: Scan, model: Model, backend: Backend) -> None:
+        self.scan, self.backend, self._nominal = scan, backend, scan.part_views
+        self._chosen = search.evenly(len(scan), FITTED_VIEWS)
+        pixels = len(self._chosen) * math.prod(scan.views.detector_shape)
+        require_memory(24.0 * pixels, "Registering the model", "Import the scan with `bin`.")
+        images = self._read(self._chosen)
+        self.noise = Noise.estimate(images[search.evenly(len(images), 5)], scan.scanner)
+        views = self._nominal[self._chosen]
+        aim = meeting_point(views.source, views.detector - views.source, model.center)
+        self.pixel = np.median(views.pixel_size_at(model.center if views.sees(model.center).all() else aim), axis=0)
+        if not self.pixel.min() > 1e-4 * model.voxel:
+            raise CtsdkError("The scan's views do not meet anywhere near the model. Check the geometry and its units.")
+        self._axis = self._only_axis()
+
+        size = min(model.grid.extent.max(), 1.5 * (self.pixel * views.detector_shape).max())
+        voxel = max(size / ACROSS, (model.grid.extent.prod() / MOST_VOXELS) ** (1 / 3), self.pixel.min())
+        self.surface = Surface(model.coarsened(voxel))
+        models = [self.surface.nominal.coarsened(size / across) for across in (ACROSS / 4, ACROSS / 2, math.inf)]
+        self._stages = [(self.level(self._chosen, each.voxel, images), each) for each in models]
+
+        start = Placement(model.center, model.grid.extent.max() / 2, np.eye(4), np.zeros((len(views), 4)))
+        self._symmetries = self.surface.nominal.symmetries(start.radius)
+        fit = self._shaped(self._placed(start))
+        level = self._stages[-1][0]
+        self.match = level.match(prediction(level, self.surface.model, fit))
+        self._check_match(fit)
+        self.model = self.surface.applied(model.coarsened(self.pixel.min() / 2))
+        self.placement = replace(fit.placement, corrections=self._all_corrections(fit))
+        self.views = self.placement.views(self._nominal)
+
+        # Coarse voxels bend the curve at edges, so it is fitted once more at full resolution.
+        few = search.evenly(len(images), max(4, BATCH_PIXELS // 2 // images[0].size))
+        level = self.level(self._chosen[few], 0, images[few])
+        fit = Fit(replace(fit.placement, corrections=fit.placement.corrections[few]), fit.curve)
+        for _ in range(2):
+            fit = step(level, self.model, fit, np.zeros((SHARED, 0)), per_view=False)
+        self.curve = fit.curve
+        self._check_attenuation()
+        self._weigh_materials(paths_of(level, self.model, fit.placement.views(level.views)))
+        del self._stages
+
+    def _read(self, indices: np.ndarray) -> np.ndarray:
+        return np.stack([np.asarray(self.scan.projections[int(view)], np.float32) for view in indices])
+
+    def level(self, indices: np.ndarray, size: float = 0, images: np.ndarray | None = None) -> Level:
+        """Some views, binned to pixels of about `size` mm."""
+        images = self._read(indices) if images is None else images
+        return Level.of(images, self._nominal[indices], self.noise, self.pixel, size, self.backend)
+
+    def batches(self, description: str) -> Iterable[np.ndarray]:
+        """The indices of all views, a few at a time."""
+        count = int(np.clip(BATCH_PIXELS // math.prod(self._nominal.detector_shape), 1, FITTED_VIEWS))
+        return track(np.array_split(np.arange(len(self.scan)), -(-len(self.scan) // count)), description)
+
+    def _only_axis(self) -> np.ndarray | None:
+        """The normal of the plane that all rays lie in, if the detector is a line that stays in one."""
+        views = self._nominal
+        along = views.u if views.detector_shape[0] < views.detector_shape[1] else views.v
+        normals = unit(np.cross(along, views.detector - views.source))
+        return normals[0] if min(views.detector_shape) < 4 and np.abs(normals @ normals[0]).min() > 0.999 else None
+
+    def _free(self, size: bool = False) -> np.ndarray:
+        """The motions to fit: a shift and a turn, and perhaps size and walls. Those that cannot show stay put."""
+        held = [np.append(motion, (0, 0)) for motion in self._symmetries.T]
+        if self._axis is not None:
+            tilts = [(0, 0, 0, *axis, 0, 0) for axis in null_space(self._axis[None]).T]
+            held += [np.append(self._axis, np.zeros(5)), *np.array(tilts), np.eye(SHARED)[WALL]]
+        held += [] if size else list(np.eye(SHARED)[6:])
+        free = null_space(np.array([np.zeros(SHARED), *held]), rcond=0.1)
+        return np.where(np.abs(free) > 1e-9, free, 0)
+
+    def _settled(self, start: Placement) -> tuple[Fit, float, float]:
+        """The nearest fit, with its match and its cost."""
+        fit = first_fit(*self._stages[0], start, self.noise.ceiling)
+        for level, model in self._stages[:2]:
+            fit = align(level, model, Fit(fit.placement, fit.curve), self._free(), 10)
+        predicted = prediction(level, model, fit)
+        return fit, level.match(predicted), level.cost(predicted)
+
+    def _placed(self, start: Placement) -> Fit:
+        fit, match, cost = self._settled(start)
+        coarse, middle, _ = self._stages
+        for whole_turn in (True, False):
+            if match >= (LEAST_MATCH if whole_turn else SURE) or (self._axis is not None and not whole_turn):
+                continue
+            if whole_turn:
+                poses = search.promising(coarse, search.anywhere(coarse, self._axis), 20, 20)
+            else:
+                poses = search.promising(middle, search.lookalikes(middle[1], fit.placement.matrix), 5, 8)
+            stages = [coarse, middle] if whole_turn else [middle]
+            other = self._settled(search.best_of(stages, start, poses, self._free(), self.noise.ceiling).placement)
+            # A symmetric part fits as well turned over, and must then stay as it is said to lie.
+            if other[1] > match + 1 - SURE and (other[2] < cost - search.TIE or match < LEAST_MATCH / 2):
+                fit, match, cost = other
+        return fit
+
+    def _shaped(self, fit: Fit) -> Fit:
+        """Free the size, the walls and the views, and then the surface."""
+        surface, free = self.surface, self._free(size=True)
+        for (level, nominal), steps in zip(self._stages[1:], (4, 3), strict=True):
+            fit = Fit(fit.placement, fit.curve)
+            for _ in range(steps):
+                fit = step(level, surface.model.coarsened(nominal.voxel), fit, free, per_view=True)
+                if free[WALL].any():
+                    surface.thicken(fit.wall)
+                if fit.moved < 0.03 * nominal.voxel:
+                    break
+        if self._axis is None and level.match(prediction(level, surface.model, fit)) > LEAST_MATCH / 2:
+            for _ in range(4):
+                if surface.step(level, fit) < 0.002:
+                    break
+                fit = step(level, surface.model, fit, free[:, :0], per_view=True)
+        return fit
+
+    def _all_corrections(self, shared: Fit) -> np.ndarray:
+        if len(self.scan) == len(self._chosen):
+            return shared.placement.corrections
+        corrections, model = np.zeros((len(self.scan), 4)), self.surface.model
+        for indices in self.batches("Refining the views"):
+            level = self.level(indices, model.voxel)
+            fit = Fit(replace(shared.placement, corrections=corrections[indices]), shared.curve)
+            for _ in range(6):
+                fit = step(level, model, fit, np.zeros((SHARED, 0)), per_view=True, bend=False)
+                if fit.moved < 0.03 * model.voxel:
+                    break
+            corrections[indices] = fit.placement.corrections
+        return corrections
+
+    def _weigh_materials(self, paths: np.ndarray) -> None:
+        """Give further materials, in the model's `solid`, the contrast that a pore in them has in this beam."""
+        before, solid = self.curve(paths), self.model.solid
+        for index, channel in enumerate(self.model.channels[1:], 1):
+            rays = (paths[index] > 0.2 * paths[index].max()) & (before < self.curve.ceiling)
+            if rays.any():
+                less = paths[:, rays]
+                less[[0, index]] -= (length := 0.1 * less[index])
+                ratio = np.median((before[rays] - self.curve(less)) / (length * self.curve.slope(less) + 1e-12))
+                solid = solid + np.float32(np.clip(ratio, 0.3, 3) - 1) * channel
+        self.model = replace(self.model, solid=solid)
+
+    def _check_match(self, fit: Fit) -> None:
+        if self.match < LEAST_MATCH:
+            raise CtsdkError(
+                f"The scan does not match the model: in the best pose it shows {self.match:.0%} of the model's edges, "
+                f"and {LEAST_MATCH:.0%} are needed. Check that both are of the same part, the model's units, "
+                "and the scan's geometry."
+            )
+        if abs(fit.placement.scale - 1) > SIZE_ERROR:
+            raise CtsdkError(
+                f"The scan does not match the model: the part is {fit.placement.scale:.2f} times its size. "
+                "Check the model's units, and the scan's distances and pixel size."
+            )
+
+    def _check_attenuation(self) -> None:
+        if self.scan.scanner is None or self.model.material is None:
+            return
+        paths = np.geomspace(1e-3, 0.3, 30, dtype=np.float32)[None] * self.curve.length
+        measured = self.curve(paths)
+        expected = -np.log(Beam(self.scan.scanner.beam_spectrum, [self.model.material]).transmission(paths))
+        last = max(int(np.count_nonzero(measured < self.noise.ceiling)) - 1, 0)
+        ratio = measured[last] / max(min(expected[last], self.noise.ceiling), 1e-9)
+        if not 1 / ATTENUATION_ERROR < ratio < ATTENUATION_ERROR:
+            raise CtsdkError(
+                f"The scan does not match the model: the part attenuates {ratio:.2g} times as much as "
+                f"{self.model.material} would. Check the model's material, and the scanner's voltage."
+            )
+
+    def summary(self) -> dict[str, Any]:
+        """As JSON. `pose` takes CAD to rig coordinates; the rest says how the part differed from its nominal pose."""
+        placement = self.placement
+        return {
+            "match": self.match,
+            "pose": (self.scan.part_pose @ placement.matrix).tolist(),
+            "shift": placement.shift.tolist(),
+            "turn": placement.turn.tolist(),
+            "scale": placement.scale,
+            "wall": self.surface.wall,
+            "view_error": float(np.sqrt(np.mean(placement.corrections[:, :2] ** 2))),
+        }

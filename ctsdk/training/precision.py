@@ -1,0 +1,13 @@
+"""The precision in which a network is trained."""
+
+import torch
+
+
+def half_precision(device: torch.device, precision: str) -> torch.dtype | None:
+    """The 16-bit type to compute in, if any. Where bfloat16 is only emulated it is slower than float32."""
+    if precision == "float32":
+        return None
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    return torch.bfloat16 if native or precision == "mixed" else None
