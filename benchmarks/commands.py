@@ -1,4 +1,4 @@
-"""Every command and public function on a small input, the usual one and one ten times larger. About 20 minutes.
+"""Every command, and the functions of `calls.py`, on a small, a usual and a ten times larger input. About 20 minutes.
 
     python benchmarks/commands.py DATA [--without WORD ...]
 

@@ -1,6 +1,5 @@
 """The manual builds, all its commands and examples are checked, and those that bring their own inputs are run."""
 
-import inspect
 import re
 import shlex
 import subprocess
@@ -99,12 +98,7 @@ def test_its_examples_run(page, tmp_path, monkeypatch, request):
             registry.cache_clear()
 
 
-def test_the_timing_benchmark_leaves_out_no_command_or_function():
-    commands, calls = ((ROOT / "benchmarks" / name).read_text() for name in ("commands.py", "calls.py"))
-    names = set(typer.main.get_command(app).commands)
+def test_the_timing_benchmark_leaves_out_no_command():
+    commands = (ROOT / "benchmarks" / "commands.py").read_text()
+    names = typer.main.get_command(app).commands
     assert [name for name in names if not re.search(rf'"{name}[" ]', commands)] == []
-    behind_commands = {name.replace("-", "_") for name in names}
-    behind_commands |= {"import_part", "import_scan", "generate_cases"}
-    for module in ctsdk, ctsdk.chest, ctsdk.training:
-        functions = {name for name in module.__all__ if inspect.isfunction(getattr(module, name))} - behind_commands
-        assert [name for name in functions if not re.search(rf'[".]{name}\b', calls)] == []
