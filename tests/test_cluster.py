@@ -10,7 +10,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import ctsdk
-from ctsdk import cluster
+from ctsdk._base import cluster
 from ctsdk.io.stores import scans
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctsdk.CtsdkWarning")

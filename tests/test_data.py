@@ -25,7 +25,7 @@ def test_tensors_that_require_a_gradient_count_by_their_values(dtype, tmp_path):
 
 def test_a_measured_volume_is_compared_with_a_part_once_it_has_an_energy(gear, scanner):
     volume = ctsdk.reconstruct(SCAN, "fdk")
-    with pytest.raises(ctsdk.CtsdkError, match=r"spectrum and material are known.*`scanner and --material"):
+    with pytest.raises(ctsdk.CtsdkError, match=r"spectrum and material are known.*`scanner` and `material`"):
         ctsdk.compare(volume, gear)
     with pytest.raises(ctsdk.CtsdkError, match="in HU cannot be compared with a part"):
         ctsdk.compare(gear, replace(volume, unit="HU"))

@@ -82,7 +82,7 @@ OTHER_PATHS = {
 @pytest.mark.parametrize("name", OTHER_PATHS)
 def test_other_paths_are_refused_with_a_method_that_works(name):
     views = OTHER_PATHS[name]
-    with pytest.raises(ctsdk.CtsdkError, match=r"fdk needs a circular scan.*`method art"):
+    with pytest.raises(ctsdk.CtsdkError, match=r"fdk needs a circular scan.*`method='art'"):
         ctsdk.reconstruct(ctsdk.Scan(np.zeros(views.shape, "f4"), views, grid=GRID), "fdk")
 
 

@@ -40,13 +40,13 @@ def test_a_ball_covers_its_own_volume(radius, offset, depth):
 
 @pytest.mark.parametrize("value", ["1.5,-2,3,4", " (1.5, -2, 3, 4) ", "1,5; -2; 3; 4", "1.5 -2 3 4", [(1.5, -2, 3, 4)]])
 def test_balls_as_people_type_them(value):
-    assert balls(value, "--roi") == (ctsdk.Ball(1.5, -2, 3, 4),)
+    assert balls(value, "`roi`") == (ctsdk.Ball(1.5, -2, 3, 4),)
 
 
 @pytest.mark.parametrize("value", ["1,2,3", "1,5,2,3,4", "1,2,3,0", "1,2,nan,4", "a,b,c,d", 5])
-def test_bad_balls_name_their_flag(value):
+def test_bad_balls_name_their_keyword(value):
     with pytest.raises(ctsdk.CtsdkError, match="`roi"):
-        balls(value, "--roi")
+        balls(value, "`roi`")
 
 
 @pytest.mark.parametrize(

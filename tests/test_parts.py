@@ -193,6 +193,6 @@ def test_a_step_file_in_its_declared_unit(tmp_path):
     (tmp_path / "corner.step").write_text(text)
     assert ctsdk.import_part(tmp_path / "corner.step", "Al", voxel_size=1).volumes[0] == pytest.approx(4500, rel=1e-4)
     for units in "mm", "in":
-        with pytest.warns(ctsdk.CtsdkWarning, match="`units does not apply"):
+        with pytest.warns(ctsdk.CtsdkWarning, match="`units` does not apply"):
             part = ctsdk.import_part(tmp_path / "corner.step", "Al", units=units, voxel_size=1)
         assert part.volumes[0] == pytest.approx(4500, rel=1e-4)

@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import ctsdk
-from ctsdk import memory, metrics
+from ctsdk._base import memory
+from ctsdk.data import metrics
 from ctsdk.reconstruction import grids, surroundings
 from ctsdk_recon import rays
 from ctsdk_recon.noise import Noise

@@ -106,7 +106,7 @@ def test_a_turntable_keeps_all_its_candidates(slab, near):
     ],
 )
 def test_a_bad_limit_is_refused(slab, near, flag, value, cause):
-    with pytest.raises(ctsdk.CtsdkError, match=f"--{flag}.*{cause}"):
+    with pytest.raises(ctsdk.CtsdkError, match=f"`{flag}`.*{cause}"):
         select(slab, 5, near, **{flag: value})
 
 

@@ -50,9 +50,9 @@ def test_cliques_hold_exactly_the_close_pairs(seed, spacing):
 @pytest.mark.parametrize("spacing", [33, 40, 90])
 def test_a_spacing_that_cannot_fit_names_one_that_does(spacing):
     directions, values = ctsdk.fibonacci_sphere(200), np.linspace(1, 2, 200)
-    with pytest.raises(ctsdk.CtsdkError, match=r"pulp\.spacing=") as refusal:
+    with pytest.raises(ctsdk.CtsdkError, match=r"'pulp\.spacing': ") as refusal:
         PulpSelector(spacing=spacing).choose(directions, values, 40)
-    offered = float(re.search(r"spacing=(\d+\.?\d*?)\.$", str(refusal.value))[1])
+    offered = float(re.search(r"spacing': ([\d.]+)", str(refusal.value))[1])
     assert offered > 22
     assert least_separation(directions[PulpSelector(spacing=offered).choose(directions, values, 40).indices]) >= offered
 

@@ -7,7 +7,7 @@ GROUPS = 12
 STARVED = 0.05  # a variance above which the logarithm is no longer linear in the noise
 
 
-def fit_noise(values: np.ndarray, counts: np.ndarray, floor: float, counted: bool) -> tuple[float, float]:
+def fit_noise(values: np.ndarray, counts: np.ndarray, floor: float, counted: bool, lag: int = 2) -> tuple[float, float]:
     """The `constant` and `factor` of a scan's noise, measured in some of its views.
 
         variance of a line integral = constant + factor / counts
@@ -17,6 +17,8 @@ def fit_noise(values: np.ndarray, counts: np.ndarray, floor: float, counted: boo
         counts: The photons of each ray, or any multiple of them. 0 marks a dead pixel.
         floor: A variance below which differences do not matter to the fit.
         counted: Whether `counts` are true numbers of photons, so that starved rays can be left out.
+        lag: The pixels between those that are compared. At 2 a scintillator's blur hides less of the noise, and at 1
+            less of the part's shape is taken for noise.
 
     >>> values = np.random.default_rng(0).normal(0, 0.01, (4, 99, 99))
     >>> constant, factor = fit_noise(values, np.ones_like(values), 0, False)
@@ -25,16 +27,16 @@ def fit_noise(values: np.ndarray, counts: np.ndarray, floor: float, counted: boo
     """
     if values.shape[1] > values.shape[2]:
         values, counts = values.swapaxes(1, 2), counts.swapaxes(1, 2)
-    width = max(values.shape[2] - 4, 0)
-    p, n = ([images[..., shift : shift + width] for shift in range(5)] for images in (values, counts))
-    # Second differences, of pixels two apart, since a scintillator blurs the noise of neighbours.
-    # The pixels between them say how many photons to expect.
+    width = max(values.shape[2] - 2 * lag, 0)
+    p, n = ([images[..., shift : shift + width] for shift in range(2 * lag + 1)] for images in (values, counts))
+    # Second differences. The middle pixel's neighbours say how many photons to expect.
+    beside = n[lag - 1] + n[lag + 1]
     usable = np.minimum.reduce(n) > 0
     if counted:
-        usable &= n[1] + n[3] > 2 / STARVED
+        usable &= beside > 2 / STARVED
     if usable.sum() < 10 * GROUPS:
         return 0.0, float(counted)
-    roughness, expected = np.abs(p[0] - 2 * p[2] + p[4])[usable], 2 / (n[1] + n[3])[usable].astype(float)
+    roughness, expected = np.abs(p[0] - 2 * p[lag] + p[-1])[usable], 2 / beside[usable].astype(float)
     # Groups even in the logarithm, or air would fill nearly all. Their medians ignore the part's edges.
     logs = np.log(expected)
     low, high = np.quantile(logs, [0.01, 0.99])

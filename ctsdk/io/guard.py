@@ -107,7 +107,7 @@ def check_replaceable(path: PathLike, force: bool) -> None:
     else:
         folder = Path(local)
         found = (item for item in folder.rglob("*") if item.is_symlink() or not item.is_dir())
-        names = [item.relative_to(folder).as_posix() for item in found] if force and folder.is_dir() else []
+        names = [item.relative_to(folder).as_posix() for item in found] if folder.is_dir() else []
         exists, foreign = folder.exists(), foreign_file(names, lambda name: (folder / name).read_bytes())
     if foreign:
         raise CtsdkError(

@@ -27,7 +27,7 @@ class Noise:
         """A scanner sets the least noise."""
         steps, alive = np.arange(0, TOP, STEP), np.isfinite(images)
         values, top = np.where(alive, images, 0), float(images.max(where=alive, initial=1e-3))
-        constant, factor = fit_noise(values, alive * np.exp(-values.clip(0, TOP)), QUIETEST, False)
+        constant, factor = fit_noise(values, alive * np.exp(-values.clip(0, TOP)), QUIETEST, False, lag=1)
         table = np.maximum(constant + factor * np.exp(steps), QUIETEST)
         if scanner is not None:
             table = np.maximum(table, 1 / scanner.weights(steps).astype(float).clip(1e-20))

@@ -294,7 +294,7 @@ def test_the_real_nikon_file(real_data, tmp_path):
         ("<Projection>", "<Projection><CollimationUInf>4</CollimationUInf>", "CollimationUInf cannot be applied"),
         ('version="3"', 'version="1"', "version 2 or 3"),
         ("</RTKThreeDCircularGeometry>", "", "damaged"),
-        ("ctsdk:", "", "--pixel-size"),
+        ("ctsdk:", "", "`pixel_size`"),
     ],
 )
 def test_an_rtk_field_is_applied_or_refused(tmp_path, old, new, cause):
@@ -336,5 +336,5 @@ def test_a_vendors_format_is_a_plugin(tmp_path, monkeypatch):
     assert ctsdk.import_kind([path], {}, {}) == "scan" and ctsdk.info(path)["views"] == 5
     scan = ctsdk.import_scan(path, bin=3, options={"vendor.gain": "0.5"}, output=tmp_path / "scan.zarr")
     assert scan.views.shape == (5, 2, 3) and scan.projections[:, 0, 0].tolist() == [0, 0.5, 1, 1.5, 2]
-    with pytest.raises(ctsdk.CtsdkError, match="`set vendro"):
+    with pytest.raises(ctsdk.CtsdkError, match="`options` vendro"):
         ctsdk.import_scan(path, options={"vendro.gain": 2})

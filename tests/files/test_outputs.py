@@ -150,7 +150,7 @@ def test_stores_round_trip_through_s3(bucket, cli, tmp_path, monkeypatch):
     refusals = {
         "chunks of 'projections' are missing": lambda: ctsdk.load("s3://scans/copy.zarr"),
         "s3://scans/none.zarr holds no store": lambda: ctsdk.load("s3://scans/none.zarr"),
-        "--force": lambda: ctsdk.save(OLD, url),
+        "`force=True`": lambda: ctsdk.save(OLD, url),
         "an input": lambda: ctsdk.export(url, url, force=True),
         "is kept": lambda: ctsdk.save(OLD, "s3://scans/photos.zarr", force=True),
         "only a .zarr": lambda: ctsdk.save(OLD, "s3://scans/volume.tif"),

@@ -26,7 +26,7 @@ def chosen(*arguments):
 def test_the_default_is_the_fastest_on_the_device(pretend):
     assert chosen() == chosen(None, "CUDA") == ("astra", "cuda")
     assert chosen(None, "cpu") == chosen("cpu", "cuda") == ("cpu", "cpu")
-    with pytest.raises(ctsdk.CtsdkError, match="'astra' runs on cuda, not on `device cpu"):
+    with pytest.raises(ctsdk.CtsdkError, match="'astra' runs on cuda, not on `device=cpu"):
         choose_backend("astra", "cpu")
 
 
@@ -66,7 +66,7 @@ def test_without_a_gpu():
     assert chosen() == ("cpu", "cpu")
     with pytest.raises(ctsdk.CtsdkError, match="needs an NVIDIA GPU"):
         ctsdk.projector(GRID, VIEWS, "astra")
-    with pytest.raises(ctsdk.CtsdkError, match="`device cuda does not work"):
+    with pytest.raises(ctsdk.CtsdkError, match="`device=cuda` does not work"):
         ctsdk.projector(GRID, VIEWS, device="cuda")
 
 
@@ -107,7 +107,7 @@ def test_too_little_memory_gets_a_message_unless_torch_can_give_it_back(pretend,
     operator = ctsdk.projector(GRID, VIEWS[0], name)
     pretend.memory.free = free
     for call in lambda: operator.forward(VOLUME), lambda: ctsdk.projector(GRID, VIEWS, name):
-        with pytest.raises(ctsdk.CtsdkError, match=r"GiB of GPU memory.*`projector cpu"):
+        with pytest.raises(ctsdk.CtsdkError, match=r"GiB of GPU memory.*`projector='cpu'"):
             call()
     pretend.memory.cached = pretend.memory.total - free
     assert operator.forward(VOLUME).any()
@@ -117,7 +117,7 @@ def test_too_little_memory_gets_a_message_unless_torch_can_give_it_back(pretend,
 def test_astra_running_out_of_memory_gets_a_message_and_leaves_nothing_linked(pretend, call):
     operator, data = ctsdk.projector(GRID, VIEWS), VOLUME if call == "forward" else np.ones(VIEWS.shape)
     pretend.astra.out_of_memory = True
-    with pytest.raises(ctsdk.CtsdkError, match=r"Error allocating GPU memory.*`projector cpu"):
+    with pytest.raises(ctsdk.CtsdkError, match=r"Error allocating GPU memory.*`projector='cpu'"):
         getattr(operator, call)(data)
     pretend.astra.out_of_memory = False
     assert getattr(operator, call)(data).any() and not pretend.astra.linked

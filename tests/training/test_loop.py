@@ -114,7 +114,7 @@ def test_the_loss_scale_of_float16_survives_a_resume():
         ({"options": {"toy.steps.more": 1}}, "no group"),
         ({"options": {"gpt.steps": 1}}, "this job uses: toy"),
         ({"options": {"toy.learning_rate": 1e30}}, "diverged"),
-        ({"device": "abacus"}, "--device"),
+        ({"device": "abacus"}, "`device="),
     ],
 )
 def test_bad_requests(data, arguments, message):

@@ -75,7 +75,7 @@ def test_an_interrupted_vqgan_resumes_exactly(trained, dataset, tmp_path, monkey
 def test_gpt_says_which_model_it_lacks(trained, dataset, tmp_path):
     with pytest.raises(ctsdk.CtsdkError, match="ctsdk train tokenizer"):
         train(dataset, "gpt", tmp_path / "model")
-    with pytest.raises(ctsdk.CtsdkError, match="`plugin unet"):
+    with pytest.raises(ctsdk.CtsdkError, match="--plugin unet"):
         train(dataset, "gpt", tmp_path / "model", [trained["vqgan"].model])
     with pytest.raises(ctsdk.CtsdkError, match="no use for this vqgan"):
         train(dataset, "unet", tmp_path / "model", [trained["vqgan"].model])
