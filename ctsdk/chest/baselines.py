@@ -14,7 +14,7 @@ FIT_ROUNDS = 10
 
 
 def fitted(hu: np.ndarray, radiographs: Sequence[np.ndarray]) -> np.ndarray:
-    """Spread each ray's misfit along it until the volume's radiographs are the given PA and lateral.
+    """Back project each ray's misfit until the volume's radiographs are the given PA and lateral.
 
     Their intensity is unknown, so the volume keeps its total mass.
     """

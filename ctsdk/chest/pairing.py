@@ -11,7 +11,7 @@ PROFILE_WEIGHT = 6.0  # half the number of independent values in a profile
 SCALES = np.exp(np.arange(-20, 21) / 100)
 SHIFTS_MM = np.arange(-40, 40.1, VOXEL_SIZE / 2)
 # In log-likelihood: how much better another scale or height must fit before the given one is dropped.
-TRUST = 2.0
+LEAST_EVIDENCE = 2.0
 
 
 def _profile(chest: Chest, pixel_size: float) -> tuple[np.ndarray, np.ndarray]:
@@ -45,9 +45,9 @@ def align(pa: Chest, pixel_size: float, level: float, lateral: Chest, given: flo
     a, b = np.where(both, a, 0), np.where(both, b, 0)
     correlation = (a * b).sum(axis=-1) / np.sqrt((a * a).sum(axis=-1) * (b * b).sum(axis=-1) + 1e-12)
     merit -= PROFILE_WEIGHT * np.log(1.005 - correlation.clip(0) ** 2)
-    if merit[0, 0] + TRUST * (1 + (not known)) >= merit.max():
+    if merit[0, 0] + LEAST_EVIDENCE * (1 + (not known)) >= merit.max():
         return given, float(levels[0, 0])
-    if merit[0].max() + TRUST >= merit.max():
+    if merit[0].max() + LEAST_EVIDENCE >= merit.max():
         merit[1:] = -np.inf
     # The mean, unlike the best, does not jump when an image changes a little.
     say = np.exp(merit - merit.max())

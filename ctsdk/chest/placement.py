@@ -39,7 +39,7 @@ class Placed:
         return np.interp(self.centre[0] + heights / self.size - 0.5, np.arange(len(sums)), sums)
 
     def prepared(self, linear: bool) -> np.ndarray:
-        """The cube's pixels. Unless they are `linear` already, their tone is corrected."""
+        """The cube's pixels. Unless they are `linear` already, their histogram is matched to a ray sum's."""
         ratio = VOXEL_SIZE / self.size
         pixels = ndimage.gaussian_filter(self.chest.pixels, math.sqrt(max(ratio**2 - 1, 0) / 12))
         corner = self.centre - ratio * SIZE / 2

@@ -25,7 +25,7 @@ Curve = dict[str, dict[int, float]]
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """By selector, the plan's first: the rehearsed reconstruction, and its RMSE in the regions."""
+    """By selector, the plan's first: the trial reconstruction, and its RMSE in the regions."""
 
     rehearsal: Rehearsal
     volumes: dict[str, Volume]

@@ -54,7 +54,7 @@ def curve_figure(curve: Curve, k: int) -> Figure:
 
 
 def _side_by_side(expected: Forecast, task: Task) -> list[Figure]:
-    """The rehearsed reconstructions around each trial pore."""
+    """The trial reconstructions around each trial pore."""
     figures, grid = [], expected.rehearsal.grid
     for region, pore in zip(task.targets[:MOST_REGIONS], expected.rehearsal.pores, strict=False):
         window = grid.window(replace(region, radius=max(3 * region.radius, 8 * grid.voxel_size[0])).bounds)

@@ -1,4 +1,4 @@
-"""A rough volume of a part that overflows the detector.
+"""The support of a part whose projections are truncated, as a rough volume.
 
 Such a scan leaves open how much of each ray's material lies outside the field of view, and so a smooth offset inside
 it. Two things that are true of parts settle it: they are flat between their edges, and as dense outside as inside.

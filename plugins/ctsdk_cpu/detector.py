@@ -1,4 +1,4 @@
-"""Between a screen and the real detector: one homography, with bilinear interpolation."""
+"""Between a virtual detector and the real detector: one homography, with bilinear interpolation."""
 
 from typing import Any
 
@@ -19,11 +19,11 @@ def _line(matrix: np.ndarray, row: int) -> tuple[Any, ...]:
 
 
 @kernel
-def _locate(screen: Any, row: int, places: np.ndarray) -> None:
-    """For each pixel of a detector row, its place on the screen and the mm that its ray runs per slice."""
-    p, q, depth, p_step, q_step, depth_step = _line(screen.to_screen, row)
-    x, y, z, x_step, y_step, z_step = _line(screen.metric, row)
-    last_p, last_q = float32(screen.shape[0] - 1), float32(screen.shape[1] - 1)
+def _locate(virtual: Any, row: int, places: np.ndarray) -> None:
+    """For each pixel of a detector row, its place on the virtual detector and the mm that its ray runs per slice."""
+    p, q, depth, p_step, q_step, depth_step = _line(virtual.to_virtual, row)
+    x, y, z, x_step, y_step, z_step = _line(virtual.metric, row)
+    last_p, last_q = float32(virtual.shape[0] - 1), float32(virtual.shape[1] - 1)
     ps, qs, lengths = places[0], places[1], places[2]
     for col in range(len(ps)):
         c = float32(col)
@@ -32,21 +32,22 @@ def _locate(screen: Any, row: int, places: np.ndarray) -> None:
         at_p, at_q = (p + c * p_step) * scale, (q + c * q_step) * scale
         inside = (at_p >= 0) & (at_p < last_p) & (at_q >= 0) & (at_q < last_q) & (scale > 0)
         ps[col], qs[col], lengths[col] = at_p, at_q, length if inside else ZERO
-    if screen.split:
+    if virtual.split:
         for col in range(len(ps)):
-            if face_of(ray(screen.frame, float(row), float(col)), screen.main_face, screen.max_slope) != screen.face:
+            face = face_of(ray(virtual.frame, float(row), float(col)), virtual.main_face, virtual.max_slope)
+            if face != virtual.face:
                 lengths[col] = 0
 
 
 @kernel
-def exchange(screens: np.ndarray, samples: np.ndarray, images: np.ndarray, top: int, bottom: int, back: bool) -> None:
-    """Read detector rows off their screens or, if `back`, add them to the screens with the same weights."""
+def exchange(virtuals: np.ndarray, samples: np.ndarray, images: np.ndarray, top: int, bottom: int, back: bool) -> None:
+    """Read detector rows off their virtual detectors or, if `back`, add them to those with the same weights."""
     places = np.empty((3, images.shape[2]), np.float32)
-    for screen in screens:
-        start, pitch, one = uintp(screen.at), uintp(screen.pitch), uintp(1)
+    for virtual in virtuals:
+        start, pitch, one = uintp(virtual.at), uintp(virtual.pitch), uintp(1)
         for row in range(top, bottom):
-            _locate(screen, row, places)
-            pixels = images[screen.image, row]
+            _locate(virtual, row, places)
+            pixels = images[virtual.image, row]
             for col in range(len(pixels)):
                 length = places[2, col]
                 if length == 0:
@@ -73,8 +74,8 @@ def bilinear(values: np.ndarray, upper: int, lower: int, step: int, down: float,
 
 
 @kernel
-def paint(screens: np.ndarray, samples: np.ndarray, images: np.ndarray, band: int, bands: int, falloff: bool) -> None:
-    """Give each sample in a band of each screen, which is its view's only one, the detector's value on its ray.
+def paint(virtuals: np.ndarray, samples: np.ndarray, images: np.ndarray, band: int, bands: int, falloff: bool) -> None:
+    """Give each sample in a band of each virtual detector (one to a view) the real detector's value on its ray.
 
     With `falloff` that is multiplied by the square of the number of slices between source and detector.
     """
@@ -82,12 +83,12 @@ def paint(screens: np.ndarray, samples: np.ndarray, images: np.ndarray, band: in
     last_row, last_col = float32(rows - 1), float32(cols - 1)
     # Up to half a pixel beyond the outer pixels' centres, their values hold.
     half, next_row, next_col = float32(0.5), uintp(cols * (rows > 1)), uintp(cols > 1)
-    for screen in screens:
-        pixels, width = images[screen.image].reshape(-1), screen.shape[1]
+    for virtual in virtuals:
+        pixels, width = images[virtual.image].reshape(-1), virtual.shape[1]
         tops, lefts = np.empty(width, np.int32), np.empty(width, np.int32)
         downs, rights = np.empty(width, np.float32), np.empty(width, np.float32)
-        for p in range(screen.shape[0] * band // bands, screen.shape[0] * (band + 1) // bands):
-            r, c, depth, r_step, c_step, depth_step = _line(screen.to_detector, p)
+        for p in range(virtual.shape[0] * band // bands, virtual.shape[0] * (band + 1) // bands):
+            r, c, depth, r_step, c_step, depth_step = _line(virtual.to_detector, p)
             for q in range(width):
                 scale = ONE / (depth + float32(q) * depth_step)
                 row, col = (r + float32(q) * r_step) * scale, (c + float32(q) * c_step) * scale
@@ -99,7 +100,7 @@ def paint(screens: np.ndarray, samples: np.ndarray, images: np.ndarray, band: in
                 )
                 tops[q], lefts[q] = top if inside & (scale > 0) else -ONE, left
                 downs[q], rights[q] = row - top, col - left
-            line = samples[screen.at + p * screen.pitch :]
+            line = samples[virtual.at + p * virtual.pitch :]
             for q in range(width):
                 if tops[q] < 0:
                     continue

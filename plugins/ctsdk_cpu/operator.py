@@ -19,19 +19,19 @@ from ctsdk_cpu.bundles import ROWS, SLICES, layer_size
 from ctsdk_cpu.simd import LANES
 from ctsdk_cpu.virtual_detectors import ORDER, lay_out, padded
 
-BATCH = 8  # screens per pass over the volume
-# Joseph's method starts to step over voxels at a slope of 1; a little more spares most views a second screen.
+BATCH = 8  # virtual detectors per pass over the volume
+# Joseph's method starts to step over voxels at a slope of 1; a little more spares most views a second virtual detector.
 MAX_SLOPE = 1.25
-# Interpolation works at any slope, but only on a single screen. Wider cones are spread voxel by voxel.
+# Interpolation works at any slope, but only on a single virtual detector. Wider cones go voxel by voxel.
 MAX_SPREAD_SLOPE = 4.0
-# On a small grid, laying out a few screens takes longer than using them. So they are remembered, and those of a single
-# view are laid out along with its neighbours'.
+# On a small grid, laying out a few virtual detectors takes longer than using them. So they are remembered, and those
+# of a single view are laid out along with its neighbours'.
 FEW_VIEWS = 16
 SMALL_JOB = 2**19  # voxels and pixels, over all views, below which waking a thread takes longer than the work
 SMALL_IMAGES = 2**16  # pixels, likewise
-LONG_JOB = 2**24  # voxels, over all screens, from which smaller shares pay by evening out the threads' loads
+LONG_JOB = 2**24  # voxels, over all virtual detectors, from which smaller shares pay by evening out the threads' loads
 
-Batches = tuple[list[np.ndarray], list[int]]  # of screens, and the views that are left to `voxels`
+Batches = tuple[list[np.ndarray], list[int]]  # of virtual detectors, and the views that are left to `voxels`
 
 _buffers = threading.local()
 
@@ -178,38 +178,38 @@ def _writeable(data: np.ndarray) -> np.ndarray:
     return data if data.flags.writeable else data.copy()
 
 
-def _screens(
+def _virtuals(
     grid: ctsdk.Grid, vectors: bytes, shape: tuple[int, int], fineness: float, spread: bool
 ) -> tuple[np.ndarray, list[int]]:
     views = ctsdk.Trajectory(np.frombuffer(vectors).reshape(-1, 12), shape)
     if not spread:
         return lay_out(grid, views, fineness, MAX_SLOPE), []
-    screens = lay_out(grid, views, fineness, MAX_SPREAD_SLOPE)
-    others = voxels.off_screen(grid, views, screens, MAX_SPREAD_SLOPE)
-    return screens[~others[screens["image"]]], np.flatnonzero(others).tolist()
+    virtuals = lay_out(grid, views, fineness, MAX_SPREAD_SLOPE)
+    others = voxels.unserved(grid, views, virtuals, MAX_SPREAD_SLOPE)
+    return virtuals[~others[virtuals["image"]]], np.flatnonzero(others).tolist()
 
 
 def _make_batches(layout: tuple[Any, ...], only: int | None, size: int) -> Batches:
-    """Up to `size` screens each, across one axis, of all views of `layout` or `only` one."""
+    """Up to `size` virtual detectors each, across one axis, of all views of `layout` or `only` one."""
     if only is None:
-        screens, others = _screens(*layout)
+        virtuals, others = _virtuals(*layout)
     else:
-        screens, others = _remembered_screens(*layout)
-        screens, others = screens[screens["image"] == only], [0] if only in others else []
-        screens["image"] = 0
-    if len(screens) == 1:
-        return [screens], others
+        virtuals, others = _remembered_virtuals(*layout)
+        virtuals, others = virtuals[virtuals["image"] == only], [0] if only in others else []
+        virtuals["image"] = 0
+    if len(virtuals) == 1:
+        return [virtuals], others
     batches = []
-    for axis in np.unique(screens["face"] // 2):
-        group = screens[screens["face"] // 2 == axis]
+    for axis in np.unique(virtuals["face"] // 2):
+        group = virtuals[virtuals["face"] // 2 == axis]
         batches += np.array_split(group, -(-len(group) // size))
-    for batch in batches:  # each screen learns where its samples start among its batch's
+    for batch in batches:  # each virtual detector learns where its samples start among its batch's
         sizes = batch["shape"][:, 0] * batch["pitch"]
         batch["at"] = np.cumsum(sizes) - sizes
     return batches, others
 
 
-_remembered_screens = lru_cache(maxsize=512)(_screens)
+_remembered_virtuals = lru_cache(maxsize=512)(_virtuals)
 _remembered_batches = lru_cache(maxsize=2048)(_make_batches)
 
 

@@ -1,4 +1,4 @@
-"""Between the volume's slices and the screens of a batch, which share their dominant axis."""
+"""Between the volume's slices and the virtual detectors of a batch, which share their dominant axis."""
 
 from typing import Any
 
@@ -13,32 +13,32 @@ Size = tuple[int, int, int, int]  # slices, rows, columns, and the pitch of a bu
 
 
 @kernel
-def _mapping(screen: Any, k: int) -> tuple[float, float, float]:
+def _mapping(virtual: Any, k: int) -> tuple[float, float, float]:
     """Sample (p, q) lies in slice k at row + scale * p, column + scale * q."""
-    depth = abs(k - screen.source[0])
-    return (screen.source[1] + depth * screen.slope[0], screen.source[2] + depth * screen.slope[1], depth * screen.step)
+    depth, source = abs(k - virtual.source[0]), virtual.source
+    return source[1] + depth * virtual.slope[0], source[2] + depth * virtual.slope[1], depth * virtual.step
 
 
 @kernel
-def _band(screen: Any, band: int, bands: int) -> tuple[int, int]:
-    return screen.shape[0] * band // bands, screen.shape[0] * (band + 1) // bands
+def _band(virtual: Any, band: int, bands: int) -> tuple[int, int]:
+    return virtual.shape[0] * band // bands, virtual.shape[0] * (band + 1) // bands
 
 
 @kernel
-def _slices(screen: Any, first: int, last: int) -> tuple[int, int]:
-    return max(first, screen.slices[0]), min(last, screen.slices[1])
+def _slices(virtual: Any, first: int, last: int) -> tuple[int, int]:
+    return max(first, virtual.slices[0]), min(last, virtual.slices[1])
 
 
 @kernel
 def _rows_seen(
-    screens: np.ndarray, band: int, bands: int, first: int, last: int, top: int, bottom: int
+    virtuals: np.ndarray, band: int, bands: int, first: int, last: int, top: int, bottom: int
 ) -> tuple[int, int]:
-    """The rows of a bundle that a band of any screen reaches."""
+    """The rows of a bundle that a band of any virtual detector reaches."""
     low, high = bottom, top
-    for screen in screens:
-        start, stop = _band(screen, band, bands)
-        for k in range(*_slices(screen, first, last)):
-            row, _, scale = _mapping(screen, k)
+    for virtual in virtuals:
+        start, stop = _band(virtual, band, bands)
+        for k in range(*_slices(virtual, first, last)):
+            row, _, scale = _mapping(virtual, k)
             a, b = needed(start, stop, row, scale, 1.0, top, bottom)
             if a < b:
                 low, high = min(low, a), max(high, b)
@@ -49,34 +49,34 @@ def _rows_seen(
 def project(
     volume: np.ndarray,
     size: Size,
-    screens: np.ndarray,
+    virtuals: np.ndarray,
     samples: np.ndarray,
     band: int,
     bands: int,
     bundle: np.ndarray,
     work: Work,
 ) -> None:
-    """Add up the slices on one band of each screen."""
+    """Add up the slices on one band of each virtual detector."""
     slices, rows, width, pitch = size
     columns = np.empty((SLICES, 2), np.int64)
     for row_block in range(0, rows, ROWS):
         for first in range(0, slices, SLICES):
             last = min(first + SLICES, slices)
-            top, bottom = _rows_seen(screens, band, bands, first, last, row_block, min(row_block + ROWS, rows))
+            top, bottom = _rows_seen(virtuals, band, bands, first, last, row_block, min(row_block + ROWS, rows))
             if top >= bottom:
                 continue
-            transfer(volume, screens[0].face // 2, (first, last, top, bottom), bundle, pitch, False, 0.0)
+            transfer(volume, virtuals[0].face // 2, (first, last, top, bottom), bundle, pitch, False, 0.0)
             for k in range(last - first):
                 at = k * layer_size(pitch) + (top - row_block) * pitch
                 columns[k, 0], columns[k, 1] = occupied(bundle, at, pitch, bottom - top, width)
-            for screen in screens:
-                start, stop = _band(screen, band, bands)
-                target = (screen.at, screen.pitch, start, stop, 0, screen.shape[1])
-                for k in range(*_slices(screen, first, last)):
+            for virtual in virtuals:
+                start, stop = _band(virtual, band, bands)
+                target = (virtual.at, virtual.pitch, start, stop, 0, virtual.shape[1])
+                for k in range(*_slices(virtual, first, last)):
                     left, right = columns[k - first, 0], columns[k - first, 1]
                     if left < right:
                         source = ((k - first) * layer_size(pitch) - row_block * pitch, pitch, top, bottom, left, right)
-                        row, col, scale = _mapping(screen, k)
+                        row, col, scale = _mapping(virtual, k)
                         resample(bundle, source, samples, target, (row, col), scale, 1.0, 1.0, work)
 
 
@@ -84,7 +84,7 @@ def project(
 def back_project(
     volume: np.ndarray,
     size: Size,
-    screens: np.ndarray,
+    virtuals: np.ndarray,
     samples: np.ndarray,
     share: int,
     shares: int,
@@ -94,7 +94,7 @@ def back_project(
     falloff: bool,
     floor: float,
 ) -> None:
-    """Add the screens to one share of the volume: as the transpose of `project`, or else by interpolation.
+    """Add the virtual detectors to one share of the volume: as the transpose of `project`, or else by interpolation.
 
     With `falloff` each slice gets them divided by the square of its distance from the source.
     """
@@ -105,18 +105,18 @@ def back_project(
         row_block, first = index // across * ROWS, index % across * SLICES
         last, top, bottom = min(first + SLICES, slices), row_block, min(row_block + ROWS, rows)
         if floor == -np.inf:
-            top, bottom = _rows_seen(screens, 0, 1, first, last, top, bottom)
+            top, bottom = _rows_seen(virtuals, 0, 1, first, last, top, bottom)
         if top >= bottom:
             continue
         for k in range(last - first):
             at = k * layer_size(pitch) - row_block * pitch
             bundle[at + top * pitch : at + bottom * pitch] = 0
-        for screen in screens:
-            source = (screen.at, screen.pitch, 0, screen.shape[0], 0, screen.shape[1])
-            for k in range(*_slices(screen, first, last)):
+        for virtual in virtuals:
+            source = (virtual.at, virtual.pitch, 0, virtual.shape[0], 0, virtual.shape[1])
+            for k in range(*_slices(virtual, first, last)):
                 target = ((k - first) * layer_size(pitch) - row_block * pitch, pitch, top, bottom, 0, width)
-                row, col, scale = _mapping(screen, k)
+                row, col, scale = _mapping(virtual, k)
                 reach = 1 / scale if transposed else 1.0
-                gain = (k - screen.source[0]) ** -2 if falloff else 1.0
+                gain = (k - virtual.source[0]) ** -2 if falloff else 1.0
                 resample(samples, source, bundle, target, (-row / scale, -col / scale), 1 / scale, reach, gain, work)
-        transfer(volume, screens[0].face // 2, (first, last, top, bottom), bundle, pitch, True, floor)
+        transfer(volume, virtuals[0].face // 2, (first, last, top, bottom), bundle, pitch, True, floor)

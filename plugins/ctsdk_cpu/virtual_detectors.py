@@ -1,6 +1,6 @@
-"""VirtualDetectors: virtual detectors parallel to the volume's slices, onto which a slice maps by a scale and a shift.
+"""Virtual detectors parallel to the volume's slices, onto which a slice maps by a scale and a shift.
 
-A view normally has one screen, across its dominant axis. A wide cone has one for each axis and sign that
+A view normally has one virtual detector, across its dominant axis. A wide cone has one for each axis and sign that
 dominates some of its rays, like the faces of a cube map. Everything here is in voxel indices.
 """
 
@@ -12,7 +12,7 @@ from ctsdk_cpu.simd import LANES, kernel
 # For each dominant axis, the volume's axes in the order slice, row, column.
 ORDER = np.array([(0, 1, 2), (1, 0, 2), (2, 0, 1)])
 
-SCREEN = np.dtype(
+VIRTUAL_DETECTOR = np.dtype(
     [
         ("image", "i8"),  # the index of its view
         ("face", "i8"),  # 2 * axis, plus 1 if the rays run towards lower indices
@@ -21,7 +21,7 @@ SCREEN = np.dtype(
         ("max_slope", "f8"),  # steeper rays leave the main face
         ("frame", "f8", (3, 3)),  # (row, column, 1) of the detector to a ray
         ("metric", "f8", (3, 3)),  # the same, to a ray in mm
-        ("to_screen", "f8", (3, 3)),  # the same, to homogeneous coordinates of the screen
+        ("to_virtual", "f8", (3, 3)),  # the same, to homogeneous coordinates of the virtual detector
         ("to_detector", "f8", (3, 3)),
         ("source", "f8", 3),  # as slice, row, column
         ("slices", "i8", 2),  # the range in front of the source
@@ -79,7 +79,7 @@ def _slope_ranges(frames: np.ndarray, main_faces: np.ndarray, max_slope: float, 
 
 
 def lay_out(grid: ctsdk.Grid, views: ctsdk.Trajectory, fineness: float, max_slope: float) -> np.ndarray:
-    """The screens of all views. In the middle slice their samples are `fineness` voxels apart."""
+    """The virtual detectors of all views. In the middle slice their samples are `fineness` voxels apart."""
     rows, cols = views.detector_shape
     metric = views.frames
     frames = np.ascontiguousarray((metric / grid.spacing[:, None])[:, ::-1])
@@ -97,7 +97,7 @@ def lay_out(grid: ctsdk.Grid, views: ctsdk.Trajectory, fineness: float, max_slop
     near, far = np.sort(np.abs([first, last] - source[:, 0]), axis=0).clip(0.5)
     step = np.minimum(2 * fineness / (near + far), 1 / far)
 
-    # A screen spans what the detector and the volume's shadow share.
+    # A virtual detector spans what the detector and the volume's shadow share.
     shadow = np.array([(edge - source[:, 1:]) / depth[:, None] for edge in (-1, size[:, 1:]) for depth in (near, far)])
     low = np.maximum(ranges[view, face, 0][each, order[:, 1:]], shadow.min(axis=0))
     high = np.minimum(ranges[view, face, 1][each, order[:, 1:]], shadow.max(axis=0))
@@ -105,20 +105,20 @@ def lay_out(grid: ctsdk.Grid, views: ctsdk.Trajectory, fineness: float, max_slop
     anchor = central[view][each, order[:, 1:]] / np.abs(central[view]).max(axis=1, keepdims=True)
     slope = anchor + (np.floor((low - anchor) / step[:, None]) - 1) * step[:, None]
 
-    screens = np.zeros(len(view), SCREEN)
-    screens["image"], screens["face"], screens["main_face"] = view, face, main_faces[view]
-    screens["split"], screens["max_slope"] = present.sum(axis=1)[view] > 1, max_slope
-    screens["frame"], screens["metric"] = frames[view], metric[view]
-    screens["source"], screens["slices"] = source, np.column_stack([first, last + 1])
-    screens["slope"], screens["step"] = slope, step
-    screens["shape"] = np.ceil((high - slope) / step[:, None]) + 2
-    screens["pitch"] = padded(screens["shape"][:, 1])
+    virtuals = np.zeros(len(view), VIRTUAL_DETECTOR)
+    virtuals["image"], virtuals["face"], virtuals["main_face"] = view, face, main_faces[view]
+    virtuals["split"], virtuals["max_slope"] = present.sum(axis=1)[view] > 1, max_slope
+    virtuals["frame"], virtuals["metric"] = frames[view], metric[view]
+    virtuals["source"], virtuals["slices"] = source, np.column_stack([first, last + 1])
+    virtuals["slope"], virtuals["step"] = slope, step
+    virtuals["shape"] = np.ceil((high - slope) / step[:, None]) + 2
+    virtuals["pitch"] = padded(virtuals["shape"][:, 1])
     ordered = frames[view][each, order]
     depth = ordered[:, :1] * sign[:, None, None]
     across = (ordered[:, 1:] - slope[:, :, None] * depth) / step[:, None, None]
-    screens["to_screen"] = np.concatenate([across, depth], axis=1)
-    screens["to_detector"] = np.linalg.inv(screens["to_screen"])
-    return screens[(first <= last) & (low <= high).all(axis=1)]
+    virtuals["to_virtual"] = np.concatenate([across, depth], axis=1)
+    virtuals["to_detector"] = np.linalg.inv(virtuals["to_virtual"])
+    return virtuals[(first <= last) & (low <= high).all(axis=1)]
 
 
 def padded(width: np.ndarray | int) -> np.ndarray | int:

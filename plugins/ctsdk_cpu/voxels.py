@@ -1,6 +1,6 @@
-"""`spread` voxel by voxel, for the views that screens cannot serve.
+"""Voxel-driven back projection, for the views that virtual detectors cannot serve.
 
-Interpolation would leave seams between the screens of a wide cone, and screens leave out the source's own slice.
+Interpolation would leave seams between the virtual detectors of a wide cone, and they miss the source's own slice.
 """
 
 import numpy as np
@@ -13,11 +13,11 @@ from ctsdk_cpu.virtual_detectors import ray
 LEAST_DEPTH = 1e-6  # nearer to the source's plane, rounding decides where a voxel lands
 
 
-def off_screen(grid: ctsdk.Grid, views: ctsdk.Trajectory, screens: np.ndarray, max_slope: float) -> np.ndarray:
-    """Which views have several screens, or rays that meet a voxel within half a slice of their source."""
+def unserved(grid: ctsdk.Grid, views: ctsdk.Trajectory, virtuals: np.ndarray, max_slope: float) -> np.ndarray:
+    """Which views have several virtual detectors, or rays that meet a voxel within half a slice of their source."""
     middle = (np.array(grid.shape) - 1) / 2
     found = (np.abs(grid.index(views.source) - middle) <= middle + max_slope / 2).all(axis=1)
-    found[screens["image"][screens["split"] > 0]] = True
+    found[virtuals["image"][virtuals["split"] > 0]] = True
     return found
 
 

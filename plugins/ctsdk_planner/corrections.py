@@ -13,7 +13,7 @@ DETAIL, COARSE_SHARE = 2, 0.75  # other views take over this share of what is co
 
 
 class Probe:
-    """Some `voxels` of the rehearsal's mask, and the `pixels` across a window that shows them from any side.
+    """Some `voxels` of the trial simulation's mask, and the `pixels` across a window that shows them from any side.
 
     Errors gather at surfaces, so a large mask is sampled most densely there. `weights` on the values make up for it.
     """

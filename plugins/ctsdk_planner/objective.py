@@ -64,7 +64,18 @@ class Objective:
         return np.array(plan)
 
     def best_start(self) -> tuple[str, Trial]:
-        """The best of the `starts`, which also sets the level of the noise and the number of poses."""
+        """The name and the trial of the plan P among the `starts` that has the lowest cost.
+
+            cost(P)  = error(P) · geomean_j(Σ_{v in P} s_vj) ^ -snr_weight
+            error(P) = mean over poses and `mask` of (reference - reconstruction(P) - excused)² + coverage errors(P)
+
+        Here s_vj is view v's share of the pore's squared signal-to-noise ratio at site j. The coverage errors are those
+        of the noise and of the pore's missing frequencies.
+
+        All starts are tried at one pose, and those within 20% of the one with the fewest streaks at a second. On the
+        way this calibrates the noise of `coverage`, raises `poses` to 4 if the pose causes over `SENSITIVE` of the
+        error, and sets `excused` to the part of the mean residual that is within the reference's doubt.
+        """
         starts, mask = self._starts, self.rehearsal.mask
         residuals = dict(zip(starts, self._each(starts.values(), 0), strict=True))
         calm = min(starts, key=lambda name: np.square(residuals[name][mask]).sum())

@@ -23,7 +23,7 @@ class Cgls(Iterative):
     """Minimises the sum of weight * (p - A x)² by conjugate gradients."""
 
     name = "cgls"
-    softest = 1.25  # least squares ring the most
+    most_matching = 1.25  # least squares ring the most
     volumes = 3
     options: CglsOptions
 
@@ -33,7 +33,7 @@ class Cgls(Iterative):
     def iterate(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", volume: torch.Tensor) -> torch.Tensor:
         rays.require_memory(self, operator, 4)
         gradient, direction = torch.zeros_like(volume), torch.zeros_like(volume)
-        # `shadow` is the projection of `direction`. It and the residual are scaled by the root of the trust.
+        # `shadow` is the projection of `direction`. It and the residual are scaled by the root of the weights.
         residual, root, shadow, scratch = torch.zeros(4, *operator.views.shape, device=operator.device)
         for view in range(len(scan)):
             measured, weights = rays.read(scan, [view], operator.device)

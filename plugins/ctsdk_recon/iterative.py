@@ -21,7 +21,7 @@ class IterativeOptions(ctsdk.Options):
 
 class Iterative(ctsdk.Reconstructor):
     options: IterativeOptions
-    softest = 1.0  # of the usual softening, at most
+    most_matching = 1.0  # of the usual blur of resolution matching
 
     def reconstruct(
         self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None
@@ -34,7 +34,7 @@ class Iterative(ctsdk.Reconstructor):
 
     def prepared(self, scan: "ctsdk.Scan", grid: "ctsdk.Grid") -> "ctsdk.Scan":
         # The finest detail takes about as many steps as the grid has voxels across. Until then nothing rings.
-        share = min((self.steps(len(scan)) / max(grid.shape) - 0.8) / 2.5, self.softest)
+        share = min((self.steps(len(scan)) / max(grid.shape) - 0.8) / 2.5, self.most_matching)
         return resolution_matched(scan, grid, share) if self.options.soften and share > 0 else scan
 
     @abstractmethod

@@ -21,7 +21,7 @@ class SirtOptions(IterativeOptions):
 
 
 class Sirt(Iterative):
-    """x += 1.2 * spread(weight * (p - A x) / ray length) / spread(trust), with momentum."""
+    """x += 1.2 * spread(weight * (p - A x) / ray length) / spread(weight), with momentum."""
 
     name = "sirt"
     volumes = 4
@@ -38,10 +38,10 @@ class Sirt(Iterative):
 
         def prepared(views: tuple[int, ...]) -> tuple[ctsdk.Operator, torch.Tensor, torch.Tensor]:
             some, (measured, weights) = operator[list(views)], rays.read(scan, views, operator.device)
-            trust = rays.statistical_weight(weights, self.options.starved)
+            statistical = rays.statistical_weight(weights, self.options.starved)
             if ahead is volume:  # in the first iteration
-                some.spread(rays.averaged(trust.clone(), windows[list(views)]), out=seen)
-            return some, measured, trust.div_(rays.ray_lengths(some))
+                some.spread(rays.averaged(statistical.clone(), windows[list(views)]), out=seen)
+            return some, measured, statistical.div_(rays.ray_lengths(some))
 
         read, misfit, last_misfit, run = rays.kept(prepared, scan), 0.0, math.inf, 0
         for views in ctsdk.track(batches * self.options.iterations, "Reconstructing"):

@@ -32,7 +32,7 @@ def _detail_only(volume: Tensor, view: Tensor, axis: int) -> Tensor:
 
 
 def fit(volume: Tensor, views: list[Tensor], linear: bool) -> Tensor:
-    """Fit one volume to its views, by spreading each ray's misfit over the voxels that are free to take it.
+    """Fit one volume to its views, by back projecting each ray's misfit onto the voxels that are free to take it.
 
     Views that are not `linear` ray sums give only their detail: their tone curve and scatter are no anatomy.
     """

@@ -48,7 +48,7 @@ def fill(out: Tensor, function: np.ndarray, grid: Grid) -> Tensor:
 
 
 def gains(own: np.ndarray, wanted: np.ndarray, grid: Grid) -> np.ndarray:
-    """Per view, the weight of the falloff `wanted` over that of `own`; NaN if it is not the same all over the grid."""
+    """Per view, the distance weight of `wanted` over that of `own`; NaN if it is not the same all over the grid."""
     with np.errstate(all="ignore"):
         ratios = (at_corners(own, grid) / at_corners(wanted, grid)) ** 2
         mean = ratios.mean(axis=1)

@@ -16,7 +16,7 @@ from ctsdk_xray2ct.settings import UnetSize
 
 _MISFIT_GAIN = 30.0  # brings the difference of two mean densities to the size of other features
 # Simulated radiographs arrive in their own 8 bits, and get the benefit of the doubt. Real ones have been resampled
-# and given a ray sum's tone, after which they can score almost 0.
+# and given a ray sum's histogram, after which they can score almost 0.
 _LEAST_LINEAR, _LEAST_LINEAR_IN_8_BITS = 2.0, -6.0
 
 
@@ -88,7 +88,7 @@ class _Spread(nn.Module):
 # These three work with the channels last, or their gradients would come back in a layout that is slow to add.
 def _along_rays(x: Tensor, axis: int) -> Tensor:
     mean = x.movedim(1, -1).mean(axis - 1)
-    # Normalised, because what is spread back would otherwise feed on itself.
+    # Normalised, because what is back projected would otherwise feed on itself.
     return (mean * (mean.square().mean(-1, keepdim=True) + 0.1).rsqrt()).movedim(-1, 1)
 
 
