@@ -1,3 +1,6 @@
+import os
+import typing as t
+
 from . import chest as chest
 from . import testing as testing
 from . import training as training
@@ -54,7 +57,6 @@ from .interfaces.plugin import Plugin as Plugin
 from .interfaces.projector import Operator as Operator
 from .interfaces.projector import Projector as Projector
 from .interfaces.reconstructor import Reconstructor as Reconstructor
-from .interfaces.registry import create_plugin as create_plugin
 from .interfaces.registry import plugins as plugins
 from .interfaces.tokenizer import Tokenizer as Tokenizer
 from .interfaces.trainable import Trainable as Trainable
@@ -64,7 +66,6 @@ from .interfaces.trainable import TrainingSettings as TrainingSettings
 from .interfaces.trainable import Updater as Updater
 from .io.converting import export as export
 from .io.converting import info as info
-from .io.files import load as load
 from .io.files import save as save
 from .io.outputs import default_output as default_output
 from .io.stores.examples import kept_example as kept_example
@@ -87,3 +88,37 @@ from .reconstruction.truncation import overflowing_rays as overflowing_rays
 from .scaffold.package import new_plugin as new_plugin
 from .simulation.simulating import simulate as simulate
 from .training.starting import train as train
+
+# The type of these two results depends on `kind`. That is said here, since the registry lies below some of the kinds.
+if not t.TYPE_CHECKING:
+    from .interfaces.registry import create_plugin as create_plugin
+    from .io.files import load as load
+
+_Path: t.TypeAlias = str | os.PathLike[str]
+_Stored: t.TypeAlias = Part | Plan | Scan | Volume
+_Options: t.TypeAlias = t.Mapping[str, t.Any] | None
+
+@t.overload
+def create_plugin(kind: t.Literal["projector"], name: str | Plugin, options: _Options = ...) -> Projector: ...
+@t.overload
+def create_plugin(kind: t.Literal["reconstructor"], name: str | Plugin, options: _Options = ...) -> Reconstructor: ...
+@t.overload
+def create_plugin(kind: t.Literal["selector"], name: str | Plugin, options: _Options = ...) -> Selector: ...
+@t.overload
+def create_plugin(kind: t.Literal["tokenizer"], name: str | Plugin, options: _Options = ...) -> Tokenizer: ...
+@t.overload
+def create_plugin(kind: t.Literal["generator"], name: str | Plugin, options: _Options = ...) -> Generator: ...
+@t.overload
+def create_plugin(kind: t.Literal["format"], name: str | Plugin, options: _Options = ...) -> Format: ...
+@t.overload
+def create_plugin(kind: str, name: str | Plugin, options: _Options = ...) -> Plugin: ...
+@t.overload
+def load(path: _Path, kind: t.Literal["part"], *, lazy: bool = ..., options: _Options = ...) -> Part: ...
+@t.overload
+def load(path: _Path, kind: t.Literal["plan"], *, lazy: bool = ..., options: _Options = ...) -> Plan: ...
+@t.overload
+def load(path: _Path, kind: t.Literal["scan"], *, lazy: bool = ..., options: _Options = ...) -> Scan: ...
+@t.overload
+def load(path: _Path, kind: t.Literal["volume"], *, lazy: bool = ..., options: _Options = ...) -> Volume: ...
+@t.overload
+def load(path: _Path, kind: str | None = ..., *, lazy: bool = ..., options: _Options = ...) -> _Stored: ...

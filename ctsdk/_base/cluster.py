@@ -26,10 +26,21 @@ TASK_PIXELS = 2**21
 def mapped(
     function: Callable[[Item], Result], items: Iterable[Item], scheduler: str | None = None
 ) -> Iterator[Iterator[Result]]:
-    """Yield `map(function, items)`, computed by the Dask scheduler at the address `scheduler` if there is one.
+    """A context that gives `map(function, items)`, computed here or on a Dask cluster.
 
-    The results come in order, and only a few for each worker are under way, so memory does not grow with their
-    number. `function` is sent once, and should hold the data that all items share.
+    The results come in order. Only a few for each worker are under way, so memory does not grow with their number.
+
+    Args:
+        function: What to compute. It is sent once, and should hold the data that all items share.
+        items: Its arguments, one for each call.
+        scheduler: The address of a Dask scheduler, whose workers then do the work.
+
+    Yields:
+        An iterator of the results.
+
+    >>> with ctsdk.mapped(abs, [-1, 2, -3]) as results:
+    ...     list(results)
+    [1, 2, 3]
     """
     if scheduler is None:
         yield map(function, items)

@@ -10,6 +10,18 @@ def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """A decorator like `numba.njit(cache=True, **options)` that also works where no folder can be written.
 
     There, each process compiles the kernel anew.
+
+    Args:
+        **options: Those of `numba.njit`, such as `nogil=True`.
+
+    Returns:
+        The decorator.
+
+    >>> @ctsdk.jit(nogil=True)
+    ... def transmission(line_integral):
+    ...     return np.exp(-line_integral)
+    >>> transmission(0.0)
+    1.0
     """
 
     def decorate(function: Callable[..., Any]) -> Any:

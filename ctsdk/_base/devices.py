@@ -6,7 +6,17 @@ from ctsdk._base.errors import CtsdkError
 
 
 def pick_device(name: str | None = None) -> torch.device:
-    """The named device if it works; without a name, an NVIDIA GPU that works, or else the CPU."""
+    """The torch device to compute on, after a trial computation on it.
+
+    Args:
+        name: "cpu", "cuda", "cuda:1" or "mps". Default: an NVIDIA GPU that works, or else the CPU.
+
+    Returns:
+        The device. One that was named and does not work raises `CtsdkError`.
+
+    >>> ctsdk.training.pick_device("cpu")
+    device(type='cpu')
+    """
     if not name or name.lower() == "auto":
         return torch.device("cuda" if torch.cuda.is_available() and not why_not("cuda") else "cpu")
     if cause := why_not(name.lower()):

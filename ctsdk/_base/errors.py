@@ -1,7 +1,7 @@
 """How the SDK tells users about bad input."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING
 from ctsdk._base.paths import PathLike, address, is_url
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     from pydantic import ValidationError
 
 
@@ -21,18 +19,41 @@ INPUT_WATCHER: ContextVar[Callable[[PathLike], None]] = ContextVar("input watche
 
 
 class CtsdkError(ValueError):
-    """Bad input. The message names the file or flag, the cause and the fix."""
+    """Bad input. The message names the file or keyword, the cause and the fix.
+
+    >>> try:
+    ...     ctsdk.load("gear.zarr")
+    ... except ctsdk.CtsdkError as error:
+    ...     print(error)
+    gear.zarr does not exist. Check the path.
+    """
 
 
 class CtsdkWarning(UserWarning):
-    """The result is right, but may not be what the user hoped for."""
+    """The result is right, but may not be what the user hoped for.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=ctsdk.CtsdkWarning):
+    ...     ctsdk.warn("Nobody sees this.")
+    """
 
 
 def warn(message: str) -> None:
+    """Issue a `CtsdkWarning`, which the command line prints as one line.
+
+    Args:
+        message: What happened, and what the user can do about it.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     ctsdk.warn("Three views are blank.")
+    >>> print(caught[0].message)
+    Three views are blank.
+    """
     warnings.warn(message, CtsdkWarning, stacklevel=2)
 
 
-def suggest(word: str, known: "Iterable[str]") -> str:
+def suggest(word: str, known: Iterable[str]) -> str:
     """' Did you mean ...?', or nothing when no known word is close."""
     by_lower = {name.lower(): name for name in known}
     close = get_close_matches(word.lower(), by_lower, n=1)
@@ -65,7 +86,19 @@ def naming(path: PathLike) -> Iterator[None]:
 
 @contextmanager
 def reading(path: PathLike, what: str) -> Iterator[None]:
-    """Count a file as an input, and turn whatever a library raises on it into a message that it is not `what`."""
+    """A context for reading a file, in which any library's error becomes a `CtsdkError` that names the file.
+
+    The file also counts as an input, so that the running command refuses to write over it.
+
+    Args:
+        path: The file or folder.
+        what: What it should be, with its article, such as "a table of angles".
+
+    >>> np.savetxt("angles.txt", [0, 90])
+    >>> with ctsdk.reading("angles.txt", "a table of angles"):
+    ...     np.loadtxt("angles.txt").tolist()
+    [0.0, 90.0]
+    """
     path = address(path)
     if not is_url(path) and not Path(path).exists():
         raise CtsdkError(f"{path} does not exist. Check the path.")

@@ -12,7 +12,14 @@ CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def available_memory() -> int:
-    """Bytes that this process can still take."""
+    """How much main memory this process can still take, within the limits of its container or cluster job.
+
+    Returns:
+        The number of bytes.
+
+    >>> ctsdk.available_memory() > 2**20
+    True
+    """
     # In a container or a cluster's job, psutil reports the host's memory.
     free, limit = psutil.virtual_memory().available, min(_cgroup_limits(), default=None)
     return free if limit is None else max(0, min(free, limit - psutil.Process().memory_info().rss))
@@ -39,6 +46,17 @@ def _text(path: Path) -> str:
 
 
 def require_memory(size: float, job: str, fix: str) -> None:
+    """Raise `CtsdkError` if a job would not fit in memory. Call it before allocating.
+
+    Args:
+        size: The bytes that the job needs.
+        job: The subject of the message, such as "The reconstruction".
+        fix: A sentence that says what to change.
+
+    >>> ctsdk.require_memory(4 * 100_000**3, "This volume", "Use larger voxels.")
+    Traceback (most recent call last):
+    ctsdk._base.errors.CtsdkError: This volume needs about 3,725,290.3 GiB of memory, and ... Use larger voxels.
+    """
     if size > (free := available_memory()):
         raise CtsdkError(
             f"{job} needs about {size / 2**30:,.1f} GiB of memory, and {free / 2**30:.1f} GiB are free. {fix}"

@@ -12,7 +12,18 @@ URL = re.compile(r"^([a-z][a-z0-9+]+):[/\\]{1,2}")  # one letter would be a Wind
 
 
 def address(path: PathLike) -> str:
-    """A path or URL as it was typed. `Path` folds s3:// to s3:/, and this undoes that."""
+    """A path or URL as it was typed. `Path` folds s3:// to s3:/, and this undoes that.
+
+    Args:
+        path: A local path or a URL.
+
+    Returns:
+        The text to show in a message, or to hand to fsspec.
+
+    >>> from pathlib import Path
+    >>> ctsdk.address(Path("s3://scans/gear.zarr"))
+    's3://scans/gear.zarr'
+    """
     text = re.sub("^(file|local):/(?!/)", r"\1:///", os.fspath(path))
     return URL.sub(r"\1://", text.replace(os.sep, "/"), count=1) if is_url(text) else text
 

@@ -12,6 +12,14 @@ _shown = ContextVar("progress", default=False)
 
 @contextmanager
 def show_progress(shown: bool = True) -> Iterator[None]:
+    """A context in which long jobs draw progress bars on stderr, if that is a terminal.
+
+    Args:
+        shown: False hides the bars within the context.
+
+    >>> with ctsdk.show_progress():
+    ...     gear = ctsdk.phantom("dent-gear", voxel_size=4)
+    """
     token = _shown.set(shown)
     try:
         yield
@@ -20,7 +28,19 @@ def show_progress(shown: bool = True) -> Iterator[None]:
 
 
 def track(steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    """Yield `steps`, with a bar if bars are on and stderr is a terminal."""
+    """Loop with a progress bar, if `show_progress` has turned bars on and stderr is a terminal.
+
+    Args:
+        steps: What to loop over.
+        description: The bar's label.
+        total: The number of steps, if `steps` has no length.
+
+    Returns:
+        The same steps.
+
+    >>> [view for view in ctsdk.track(range(3), "Filtering")]
+    [0, 1, 2]
+    """
     if not _shown.get():
         return steps
     from rich.console import Console

@@ -6,7 +6,18 @@ from contextlib import contextmanager
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    """Within the block. After each small operation idle threads spin, on cores that other work may need."""
+    """A context in which torch uses a given number of threads.
+
+    After each small operation torch's idle threads spin, on cores that other work may need.
+
+    Args:
+        count: The number of threads.
+
+    >>> import torch
+    >>> with ctsdk.torch_threads(1):
+    ...     torch.get_num_threads()
+    1
+    """
     import torch
 
     before = torch.get_num_threads()

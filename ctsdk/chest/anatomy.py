@@ -30,7 +30,20 @@ def _fill_slices(mask: np.ndarray) -> np.ndarray:
 
 
 def body_mask(hu: np.ndarray) -> np.ndarray:
-    """The patient with their lungs, without couch, clothes or cables."""
+    """Segment the patient with their lungs, without couch, clothes or cables.
+
+    Args:
+        hu: A (z, y, x) CT in HU, on voxels of 2.5 mm.
+
+    Returns:
+        A boolean mask of the same shape.
+
+    >>> hu = np.full((64, 64, 64), -1000.0)
+    >>> hu[:, 8:56, 2:62] = 40  # a body
+    >>> hu[8:56, 16:48, 10:28] = hu[8:56, 16:48, 36:54] = -850  # its lungs
+    >>> ctsdk.chest.body_mask(hu)[32, 32, [0, 5, 20]].tolist()  # air, chest wall and lung
+    [False, True, True]
+    """
     tissue = hu > LUNG_THRESHOLD
     # A couch is a thin shell, so it does not survive an erosion by 5 mm. The patient does.
     core = _largest(ndimage.binary_erosion(tissue, _IN_SLICE, iterations=2, border_value=1))
@@ -38,7 +51,20 @@ def body_mask(hu: np.ndarray) -> np.ndarray:
 
 
 def lung_mask(hu: np.ndarray) -> np.ndarray:
-    """The large connected regions under -500 HU inside the body, in a volume without a couch."""
+    """Segment the lungs: the large connected regions under -500 HU inside the body.
+
+    Args:
+        hu: A (z, y, x) CT in HU, on voxels of 2.5 mm and without a couch.
+
+    Returns:
+        A boolean mask of the same shape.
+
+    >>> hu = np.full((64, 64, 64), -1000.0)
+    >>> hu[:, 8:56, 2:62] = 40  # a body
+    >>> hu[8:56, 16:48, 10:28] = hu[8:56, 16:48, 36:54] = -850  # its lungs
+    >>> np.array_equal(ctsdk.chest.lung_mask(hu), hu == -850)
+    True
+    """
     air = hu < LUNG_THRESHOLD
     labels, _ = ndimage.label(air & _fill_slices(~air))
     sizes = np.bincount(labels.ravel())

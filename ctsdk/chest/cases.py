@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from ctsdk._base.errors import CtsdkError, note_input, warn
 from ctsdk._base.paths import PathLike, suffix
@@ -27,6 +27,18 @@ ALIASES = {
     "pixel_size": ("pixel_size_mm", "pixel_spacing", "spacing"),
 }
 NO_VALUE = ("", "-", "na", "n/a", "nan", "none", "null")
+
+
+class GeneratedCases(TypedDict):
+    """What `generate_cases` did."""
+
+    notice: str
+    table: str
+    """The CSV file of the measurements."""
+    generated: int
+    failed: int
+    rows: list[dict[str, Any]]
+    """For each case its `status`, and its measurements or its `error`."""
 
 
 @dataclass(frozen=True)
@@ -90,11 +102,35 @@ def generate_cases(
     seed: int = 0,
     device: str | None = None,
     force: bool = False,
-) -> dict[str, Any]:
-    """Generate a chest for each row of a table. Its columns: pa, and perhaps lateral, pixel_size and case.
+) -> GeneratedCases:
+    """Generate a chest CT for each row of a table. A bad case gets a row that says why, and stops no other.
 
-    Paths start from the table's folder. `output` is a folder for the volumes and measurements.csv, or a .csv
-    file for the measurements alone. A bad case gets a row that says why, and stops no other.
+    Args:
+        table: A CSV file with the column pa, and perhaps lateral, pixel_size and case. Paths start from its folder.
+        output: A folder for the volumes and measurements.csv, or a .csv file for the measurements alone. Default: a
+            folder named after the table.
+        pixel_size: The PA's pixel size in mm at the patient, for rows that give none.
+        generator: A generator's name, or the object. Default: that of `model`, or else "gpt".
+        model: The folder of a trained model.
+        samples: How many volumes to draw for each case, from 1 to 32.
+        options: Options of the plugins, keyed "PLUGIN.KEY".
+        seed: The seed of all random draws.
+        device: "cpu", "cuda" or "mps". Default: the fastest that works.
+        force: Whether to replace an output that exists.
+
+    Returns:
+        Where the measurements were written, how many cases succeeded and failed, and the rows.
+
+    >>> from pathlib import Path
+    >>> pa, _ = ctsdk.chest.example_radiographs()
+    >>> _ = Path("cases.csv").write_text("\\n".join(["case,pa", f"first,{pa}"]))
+    >>> class Water(ctsdk.Generator):
+    ...     name = "water"
+    ...     def generate(self, pa, lateral, samples=1, seed=0):
+    ...         return np.zeros((samples, 128, 128, 128), np.float32)
+    >>> done = ctsdk.generate_cases("cases.csv", "sizes.csv", generator=Water())
+    >>> done["generated"], done["failed"]
+    (1, 0)
     """
     check_samples(samples)
     output = Path(output or default_output(table, "ct").with_suffix(""))

@@ -53,10 +53,24 @@ def shows_lungs(hu: np.ndarray) -> bool:
 
 
 def to_cube(volume: Volume, margin: int = 0, name: str = "The CT") -> np.ndarray:
-    """A scan in HU as the scored cube, with `margin` more voxels on every side.
+    """Resample a chest CT to the cube of 128³ voxels of 2.5 mm in which chests are trained on and scored.
 
     The couch is removed, and the cube is centred on the body's axis at the lungs' mid-height.
     A volume that has the cube's size already, such as a generated one, keeps its centre.
+
+    Args:
+        volume: A CT in HU, with its true voxel size.
+        margin: Voxels to add on every side.
+        name: What to call the CT in an error.
+
+    Returns:
+        The (z, y, x) values in HU.
+
+    >>> hu = np.full((64, 64, 64), -1000.0)
+    >>> hu[:, 8:56, 2:62] = 40  # a body
+    >>> hu[8:56, 16:48, 10:28] = hu[8:56, 16:48, 36:54] = -850  # its lungs
+    >>> ctsdk.chest.to_cube(ctsdk.Volume(hu, ctsdk.Grid(hu.shape, 2.5), "HU")).shape
+    (128, 128, 128)
     """
     extent = volume.grid.extent
     if not volume.placed or extent.min() < SCAN_EXTENT_MM[0] or extent.max() > SCAN_EXTENT_MM[1]:

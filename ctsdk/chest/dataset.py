@@ -13,7 +13,18 @@ SPLITS = ("train", "validation", "test")
 
 @dataclass(frozen=True)
 class Case:
-    """One scan of a dataset."""
+    """One scan of a `Dataset`.
+
+    Attributes:
+        name: A short name for tables, such as "case-0001".
+        id: A hash of the anatomy. A model records those that it was trained on.
+        patient: A number that is the same for all scans of a patient, within one dataset.
+        split: "train", "validation" or "test".
+
+    >>> case = ctsdk.chest.Dataset("chests.zarr").cases[0]  # doctest: +SKIP
+    >>> case.read(margin=4).shape  # doctest: +SKIP
+    (136, 136, 136)
+    """
 
     name: str  # short, for tables
     id: str  # a hash of the anatomy; a model records those it was trained on
@@ -30,7 +41,17 @@ class Case:
 
 
 class Dataset:
-    """What `ctsdk.prepare` wrote."""
+    """The chests that `ctsdk.prepare` wrote. Each is read on demand.
+
+    Args:
+        path: The dataset's .zarr store.
+
+    Attributes:
+        cases (list[Case]): All of its scans.
+
+    >>> dataset = ctsdk.chest.Dataset("chests.zarr")  # doctest: +SKIP
+    >>> cubes = [case.read() for case in dataset.split("test")]  # doctest: +SKIP
+    """
 
     def __init__(self, path: PathLike) -> None:
         store = Store(path, "dataset")

@@ -29,10 +29,27 @@ def drr(
     transmission: bool = False,
     force: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The PA and lateral of a CT's 320 mm cube, 128² at 2.5 mm in [0, 1], written to the files given.
+    """Simulate the PA and lateral radiographs of a chest CT, with parallel rays through its 320 mm cube.
 
-    They are ray sums, bone bright and each scaled to its own maximum. With `transmission` they are the
-    fraction of the beam that passes, by Beer-Lambert. `ct` may be a folder with one DICOM series.
+        ray sum      = Σ (HU + 1024), scaled to the image's maximum
+        transmission = exp(-Σ μ Δ),  with μ = 0.0193 / mm · (HU + 1024) / 1024 and Δ = 2.5 mm
+
+    Args:
+        ct: A CT in HU: a volume, its file, or a folder with one DICOM series.
+        pa: A file to write the PA to.
+        lateral: A file to write the lateral to.
+        transmission: Give the fraction of the beam that passes, and not the ray sums, in which bone is bright.
+        force: Whether to replace an output that exists.
+
+    Returns:
+        The PA and the lateral, each 128 x 128 pixels of 2.5 mm with values in [0, 1].
+
+    >>> hu = np.full((64, 64, 64), -1000.0)
+    >>> hu[:, 8:56, 2:62] = 40  # a body
+    >>> hu[8:56, 16:48, 10:28] = hu[8:56, 16:48, 36:54] = -850  # its lungs
+    >>> pa, lateral = ctsdk.drr(ctsdk.Volume(hu, ctsdk.Grid(hu.shape, 2.5), "HU"))
+    >>> pa.shape, float(pa.max())
+    ((128, 128), 1.0)
     """
     lossless = [extension for extension in WRITTEN if not extension.startswith(".jp")]
     for path in pa, lateral:

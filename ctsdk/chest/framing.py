@@ -34,7 +34,7 @@ class Framed:
 
     `pixel_size` is the PA's, in mm at the patient; unless `size_known`, it is that of a typical adult.
     `centre` is the cube's (x, y, z), from the point that projects to the images' centres.
-    `originals` are the inputs on the same pixels, before their tone was corrected.
+    `originals` are the inputs on the same pixels, before histogram matching.
     """
 
     pa: np.ndarray
@@ -113,7 +113,22 @@ def _place_lateral(side: Chest, pa: Placed) -> tuple[Placed, list[str]]:
 
 
 def frame(pa: RadiographLike, lateral: RadiographLike | None = None, pixel_size: float | None = None) -> Framed:
-    """Prepare radiographs for a generator, or refuse them. Those that `drr` made pass through unchanged."""
+    """Bring radiographs to the size, position, polarity and histogram that generators take, or refuse them.
+
+    Those that `drr` made pass through unchanged.
+
+    Args:
+        pa: The PA radiograph: an image file, a DICOM file or an array.
+        lateral: The lateral, in the same forms.
+        pixel_size: The PA's, in mm at the patient. Default: what its file says, or else that of a typical adult.
+
+    Returns:
+        The prepared 128 x 128 `pa` and `lateral`, the `pixel_size` used, and the list of the `changes` made.
+
+    >>> framed = ctsdk.chest.frame(ctsdk.chest.example_radiographs()[0])
+    >>> framed.pa.shape, framed.changes
+    ((128, 128), [])
+    """
     if pixel_size is not None and not 0 < pixel_size < math.inf:
         raise CtsdkError(f"`pixel_size` must be above 0 mm, not {pixel_size}.")
     chest = recognise(read_radiograph(pa, "pa"), "pa")

@@ -58,10 +58,30 @@ def generate(
     device: str | None = None,
     force: bool = False,
 ) -> GeneratedChest:
-    """A synthetic chest CT from a PA radiograph and perhaps a lateral, given as files or arrays.
+    """Generate a synthetic chest CT from a PA radiograph and perhaps a lateral. It is not for diagnosis.
 
-    `pixel_size` is the PA's, in mm at the patient. With several `samples`, their per-voxel spread is written
-    beside `output`, as ct.spread.zarr is beside ct.zarr.
+    Args:
+        pa: The PA radiograph: an image file, a DICOM file or an array.
+        lateral: The lateral, in the same forms.
+        pixel_size: The PA's, in mm at the patient. If it is unknown, sizes in ml and mm are left out.
+        generator: A generator's name, or the object. Default: that of `model`, or else "gpt".
+        model: The folder of a trained model. Default: the generator's bundled weights.
+        samples: How many volumes to draw, from 1 to 32.
+        output: A file for the volume. The standard deviation of several samples goes beside it, as ct.spread.zarr is
+            beside ct.zarr.
+        report: An HTML file for a report.
+        options: Options of the plugins, keyed "PLUGIN.KEY".
+        seed: The seed of all random draws.
+        device: "cpu", "cuda" or "mps". Default: the fastest that works.
+        force: Whether to replace an output that exists.
+
+    Returns:
+        The volume in HU, with its measurements.
+
+    >>> pa, lateral = ctsdk.chest.example_radiographs()
+    >>> chest = ctsdk.generate(pa, lateral, generator="unet")
+    >>> chest.volume.grid.shape, chest.volume.unit
+    ((128, 128, 128), 'HU')
     """
     check_samples(samples)
     spread = spread_path(output) if output and samples > 1 else None

@@ -101,12 +101,7 @@ def write_image(path: Path, pixels: np.ndarray, pixel_size: float, transmission:
     """Write values in [0, 1] with their pixel size. A transmission needs 16 bits, as 1% gets through."""
     kind = np.uint16 if transmission else np.uint8
     array = np.round(pixels * np.iinfo(kind).max).astype(kind)
-    own = {
-        "pixel_size": pixel_size,
-        "shape": array.shape,
-        "sum": int(array.sum()),
-        "transmission": transmission,
-    }
+    own = {"pixel_size": pixel_size, "shape": array.shape, "sum": int(array.sum()), "transmission": transmission}
     text = json.dumps({"ctsdk": {**own, "notice": notice}})
     chunks, tags = PngImagePlugin.PngInfo(), Image.Exif()
     chunks.add_text("Description", text)

@@ -72,9 +72,23 @@ def heart_borders(right: np.ndarray, left: np.ndarray) -> tuple[float, float]:
 
 
 def measure(hu: np.ndarray) -> dict[str, float]:
-    """Sizes in ml and mm for 2.5 mm voxels, and their ratios. What cannot be found is NaN.
+    """Measure the lungs' volumes and the widths of heart and chest.
 
     The heart's width is its transverse diameter, and the chest's the widest span of both lungs.
+
+    Args:
+        hu: A (z, y, x) CT in HU, on voxels of 2.5 mm and without a couch.
+
+    Returns:
+        `left_lung_ml`, `right_lung_ml`, `lung_volume_ml`, `heart_width_mm`, `chest_width_mm`, `left_lung_share` and
+        `cardiothoracic_ratio`. What cannot be found is NaN.
+
+    >>> hu = np.full((64, 64, 64), -1000.0)
+    >>> hu[:, 8:56, 2:62] = 40  # a body
+    >>> hu[8:56, 16:48, 10:28] = hu[8:56, 16:48, 36:54] = -850  # its lungs
+    >>> sizes = ctsdk.chest.measure(hu)
+    >>> sizes["lung_volume_ml"], sizes["chest_width_mm"]
+    (864.0, 110.0)
     """
     right, left = split_lungs(hu)
     if not (right | left).any():
@@ -83,13 +97,6 @@ def measure(hu: np.ndarray) -> dict[str, float]:
     heart = np.ptp(heart_borders(right, left)) * VOXEL_SIZE
     spans = [np.ptp(np.flatnonzero(row)) + 1 for row in (right | left).any(axis=1) if row.any()]
     chest = max(spans) * VOXEL_SIZE if right.any() and left.any() else np.nan
-    values = (
-        left_ml,
-        right_ml,
-        left_ml + right_ml,
-        heart,
-        chest,
-        left_ml / (left_ml + right_ml),
-        heart / chest,
-    )
+    both_ml = left_ml + right_ml
+    values = left_ml, right_ml, both_ml, heart, chest, left_ml / both_ml, heart / chest
     return dict(zip(ABSOLUTE + RELATIVE, map(float, values), strict=True))

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import zarr
@@ -26,6 +26,22 @@ from ctsdk.io.provenance import provenance
 from ctsdk.io.stores.store import create_store, write_array
 
 
+class PreparedDataset(TypedDict):
+    """What `prepare` did."""
+
+    output: str
+    cases: int
+    patients: int
+    splits: dict[str, int]
+    """The number of cases in each."""
+    resumed: int
+    """The scans that a stopped run had prepared already."""
+    sources: dict[str, str]
+    """Each case's scan, by the case's name."""
+    skipped: list[dict[str, str]]
+    """The `source` and the `reason` of each."""
+
+
 @guarded()
 def prepare(
     folder: PathLike,
@@ -34,12 +50,30 @@ def prepare(
     seed: int = 0,
     scheduler: str | None = None,
     force: bool = False,
-) -> dict[str, Any]:
-    """Turn the DICOM series and NIfTI files under `folder` into a dataset of 320 mm cubes, split by patient.
+) -> PreparedDataset:
+    """Turn chest CTs into a dataset of 320 mm cubes, split by patient, for training and scoring.
 
     One scan is in memory at a time, and a run that was stopped goes on where it was when started again.
-    The dataset holds no identifier or path. Only the returned summary says which scan became which case,
-    and which were skipped and why. With `scheduler`, the address of a Dask scheduler, its workers read the scans.
+    The dataset holds no identifier or path.
+
+    Args:
+        folder: Holds DICOM series and NIfTI files, at any depth.
+        output: The dataset's .zarr store. Default: named after the folder.
+        seed: The seed of the split, unless a table in the folder lists it.
+        scheduler: The address of a Dask scheduler, whose workers then do the work.
+        force: Whether to replace an output that exists.
+
+    Returns:
+        A summary. It alone says which scan became which case, and which were skipped and why.
+
+    >>> hu = np.full((64, 64, 64), -1000.0)
+    >>> hu[:, 8:56, 2:62] = 40  # a body
+    >>> hu[8:56, 16:48, 10:28] = hu[8:56, 16:48, 36:54] = -850  # its lungs
+    >>> _ = ctsdk.save(ctsdk.Volume(hu, ctsdk.Grid(hu.shape, 2.5), "HU"), "scans/first.nii")
+    >>> ctsdk.prepare("scans", "chests.zarr")["cases"]
+    1
+    >>> ctsdk.chest.Dataset("chests.zarr").cases[0].read().shape
+    (128, 128, 128)
     """
     folder = Path(folder)
     if not folder.is_dir():

@@ -53,12 +53,7 @@ def _inner(pixels: np.ndarray) -> tuple[slice, slice]:
         rows, columns = (np.flatnonzero(np.ptp(window, axis=axis) > limit) for axis in (1, 0))
         if not (len(rows) and len(columns)):
             return slice(0, 0), slice(0, 0)
-        top, bottom, left, right = (
-            top + rows[0],
-            top + rows[-1] + 1,
-            left + columns[0],
-            left + columns[-1] + 1,
-        )
+        top, bottom, left, right = (top + rows[0], top + rows[-1] + 1, left + columns[0], left + columns[-1] + 1)
     return slice(top, bottom), slice(left, right)
 
 

@@ -71,11 +71,7 @@ def _radiographs(result: GeneratedChest, right: np.ndarray, left: np.ndarray) ->
 def _planes(volumes: Sequence[tuple[np.ndarray, Sequence[float], str, str]], level: int) -> Figure:
     figure, grid = _panels(len(volumes))
     for row, (data, limits, colours, label) in zip(grid, volumes, strict=True):
-        planes = {
-            "Axial": data[level],
-            "Coronal": data[::-1, SIZE // 2],
-            "Sagittal": data[::-1, :, SIZE // 2],
-        }
+        planes = {"Axial": data[level], "Coronal": data[::-1, SIZE // 2], "Sagittal": data[::-1, :, SIZE // 2]}
         for axes, (name, plane) in zip(row, planes.items(), strict=True):
             _show(axes, plane, name, SIDES[name], limits, colours)
         figure.colorbar(row[-1].images[0], ax=row, shrink=0.8, label=label)

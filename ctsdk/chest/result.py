@@ -24,7 +24,21 @@ ASSUMED = " Its size is assumed."
 
 @dataclass(frozen=True, eq=False)
 class GeneratedChest:
-    """`volume` is the first sample, in HU. `spread` is the standard deviation, if there were several."""
+    """What `ctsdk.generate` gives.
+
+    Attributes:
+        volume: The first sample, in HU.
+        spread: Each voxel's standard deviation in HU, if there were several samples.
+        inputs: The radiographs as the generator got them.
+
+    >>> class Water(ctsdk.Generator):
+    ...     name = "water"
+    ...     def generate(self, pa, lateral, samples=1, seed=0):
+    ...         return np.zeros((samples, 128, 128, 128), np.float32)
+    >>> chest = ctsdk.generate(ctsdk.chest.example_radiographs()[0], generator=Water())
+    >>> chest.summary()["views"], chest.spread, chest.measurements["cardiothoracic_ratio"]
+    (['pa'], None, None)
+    """
 
     volume: Volume
     spread: Volume | None
@@ -41,11 +55,22 @@ class GeneratedChest:
         return self.volume.metadata["ranges"]
 
     def summary(self) -> dict[str, Any]:
+        """The notice, the measurements and how the volume was made, as JSON."""
         return {"notice": self.volume.notice, **self.volume.metadata}
 
 
 def spread_path(output: PathLike) -> Path:
-    """ct.nii.gz gives ct.spread.nii.gz."""
+    """Where `generate` writes the standard deviation of several samples.
+
+    Args:
+        output: The file of the volume.
+
+    Returns:
+        The file beside it.
+
+    >>> ctsdk.chest.spread_path("ct.nii.gz").name
+    'ct.spread.nii.gz'
+    """
     name, extension = Path(output).name, suffix(output)
     return Path(output).with_name(f"{name[: len(name) - len(extension)]}.spread{extension}")
 

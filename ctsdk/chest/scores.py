@@ -13,13 +13,39 @@ def _error(hu: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def psnr(hu: np.ndarray, truth: np.ndarray) -> float:
-    """Peak signal-to-noise ratio in dB over the whole volume, with the clipping range as its peak."""
+    """The peak signal-to-noise ratio of a chest, after both volumes are clipped to `HU_RANGE`.
+
+        PSNR = 10 log10(2524² / mean((hu - truth)²))
+
+    Args:
+        hu: The volume to score, in HU.
+        truth: The true one, of the same shape.
+
+    Returns:
+        The ratio in dB.
+
+    >>> round(ctsdk.chest.psnr(np.full(8, 25.24), np.zeros(8)), 1)
+    40.0
+    """
     with np.errstate(divide="ignore"):
         return float(10 * np.log10(np.ptp(HU_RANGE) ** 2 / np.mean(_error(hu, truth) ** 2)))
 
 
 def dice(a: np.ndarray, b: np.ndarray) -> float:
-    """Overlap of two masks; 0 when both are empty."""
+    """The Dice overlap of two masks.
+
+        Dice = 2 |a ∩ b| / (|a| + |b|)
+
+    Args:
+        a: A boolean mask.
+        b: Another, of the same shape.
+
+    Returns:
+        From 0 to 1; 0 when both are empty.
+
+    >>> ctsdk.chest.dice(np.array([True, True, False]), np.array([False, True, True]))
+    0.5
+    """
     return float(2 * (a & b).sum() / max(a.sum() + b.sum(), 1))
 
 
@@ -28,9 +54,22 @@ def _edge_strength(hu: np.ndarray) -> float:
 
 
 def score(hu: np.ndarray, truth: np.ndarray) -> dict[str, float]:
-    """PSNR in dB, mean absolute error in HU, and the Dice of the lungs and of what is as dense as bone.
+    """Score a generated chest against the true one.
 
-    Blurring helps all of these, so `sharpness` is given too: the RMS gradient as a fraction of the truth's.
+    Args:
+        hu: The (z, y, x) volume to score, in HU on voxels of 2.5 mm.
+        truth: The true one, of the same shape.
+
+    Returns:
+        `psnr` in dB, the absolute `mean_error` in HU, `lung_dice`, and `bone_dice` of all above 200 HU. Blurring helps
+        all of these, so there is also `sharpness`: the RMS gradient as a fraction of the truth's.
+
+    >>> hu = np.full((64, 64, 64), -1000.0)
+    >>> hu[:, 8:56, 2:62] = 40  # a body
+    >>> hu[8:56, 16:48, 10:28] = hu[8:56, 16:48, 36:54] = -850  # its lungs
+    >>> scores = ctsdk.chest.score(hu + 10, hu)
+    >>> scores["mean_error"], scores["lung_dice"]
+    (10.0, 1.0)
     """
     return {
         "psnr": psnr(hu, truth),

@@ -17,12 +17,27 @@ ASSUMED = "detector_shape_assumed"  # in the diagnostics of a plan that was read
 
 @dataclass(frozen=True, eq=False)
 class Acquisition:
-    """`views` are in the rig's frame, one for each image. The rest is what the file may say besides.
+    """What a geometry file says about a scan, as a format's `read_geometry` gives it.
 
-    `images` are the files that it lists, in the order of the views. `flat` and `dark` are images, or one level
-    for all pixels, and `dead` is a mask. The flags of `ctsdk import` go before all of these.
-    If the views' pixels are not the images', as on a curved detector, `resample(view, image)` gives theirs.
-    `find_axis` says that the scanner left the centre of rotation to be estimated.
+    Only the views are needed. The keywords of `import_scan` go before the rest.
+
+    Attributes:
+        views: One for each image, in the rig's frame.
+        scanner: The tube and the detector.
+        part_pose: The 4 x 4 matrix from CAD to rig coordinates.
+        images: The files that it lists, in the order of the views.
+        flat: Flat-field images, or one level for all pixels.
+        dark: Dark-field images, or one level for all pixels.
+        dead: A mask of the dead pixels.
+        line_integrals: Whether the images are line integrals already, and not counts.
+        resample: If the views' pixels are not the images', as on a curved detector, `resample(view, image)` gives
+            theirs.
+        find_axis: Whether the scanner left the centre of rotation to be estimated.
+        regions: The regions of interest.
+
+    >>> views = ctsdk.testing.free_poses(4, distance=100, pixel=2, shape=(12, 16))
+    >>> len(ctsdk.Acquisition(views, flat=60000).plan())
+    4
     """
 
     views: Trajectory
@@ -50,7 +65,7 @@ class Acquisition:
         return self.scanner.model_copy(update=update)
 
     def plan(self) -> Plan:
-        """Where the detector's shape is unknown, that of the default scanner stands in."""
+        """The views as a plan. Where the detector's shape is unknown, that of the default scanner stands in."""
         views, unknown = self.views, self.views.detector_shape == UNKNOWN_SHAPE
         return Plan(
             Trajectory(views.vectors, Scanner().detector_shape) if unknown else views,

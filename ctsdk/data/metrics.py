@@ -20,7 +20,19 @@ BLOCK = 50  # voxels along an edge
 
 @dataclass(frozen=True)
 class Comparison:
-    """`rmse` is in the volumes' unit. SSIM and PSNR (dB) use `data_range`, that of the whole reference."""
+    """How close a volume is to a reference, as `compare` gives it.
+
+    Attributes:
+        rmse: The root of the mean squared error, in the volumes' unit.
+        ssim: The mean structural similarity, in windows of 7³ voxels.
+        psnr: 20 log10(data_range / rmse), in dB.
+        data_range: The highest less the lowest value of the whole reference.
+        voxels: How many voxels were compared.
+
+    >>> volume = ctsdk.Volume(np.ones((8, 8, 8)), ctsdk.Grid((8, 8, 8)))
+    >>> ctsdk.compare(volume, volume)
+    Comparison(rmse=0.0, ssim=1.0, psnr=inf, data_range=1.0, voxels=512)
+    """
 
     rmse: float
     ssim: float
@@ -29,6 +41,7 @@ class Comparison:
     voxels: int
 
     def summary(self) -> dict[str, Any]:
+        """The fields as JSON."""
         return asdict(self)
 
 

@@ -20,6 +20,9 @@ def fit_noise(values: np.ndarray, counts: np.ndarray, floor: float, counted: boo
         lag: The pixels between those that are compared. At 2 a scintillator's blur hides less of the noise, and at 1
             less of the part's shape is taken for noise.
 
+    Returns:
+        The constant and the factor.
+
     >>> values = np.random.default_rng(0).normal(0, 0.01, (4, 99, 99))
     >>> constant, factor = fit_noise(values, np.ones_like(values), 0, False)
     >>> round((constant + factor) ** 0.5, 3)

@@ -15,9 +15,23 @@ from ctsdk.physics.materials import Material
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """`fractions` is (material, z, y, x): how much of each voxel of the sound part each material fills.
+    """The model of a part: its materials on a grid, in the coordinates of its CAD file.
 
-    `defects` are pores, kept apart from it. `regions` are where to look by default.
+    `import_part` and `phantom` make one.
+
+    Attributes:
+        fractions: (material, z, y, x): how much of each voxel of the sound part each material fills, from 0 to 1.
+        grid: Where the voxels lie.
+        materials: One for each of `fractions`.
+        defects: Pores, which are kept apart from `fractions`.
+        regions: Where to look by default.
+        made_by: The command, seed and versions that made it.
+
+    >>> cube = ctsdk.Part(np.ones((1, 5, 5, 5)), ctsdk.Grid((5, 5, 5), 2), (ctsdk.Material.parse("Al"),))
+    >>> cube.volumes.tolist()
+    [1000.0]
+    >>> round(float(cube.attenuation(100).data.max()), 3)
+    0.046
     """
 
     fractions: np.ndarray = field(repr=False)
@@ -81,6 +95,7 @@ class Part:
         return replace(self, fractions=fractions, grid=grid)
 
     def sound(self) -> "Part":
+        """The part without its defects."""
         return replace(self, defects=()) if self.defects else self
 
     def flawed(self) -> np.ndarray:
@@ -98,6 +113,7 @@ class Part:
         return Volume(data, self.grid, metadata={"effective_energy": energy}, made_by=self.made_by)
 
     def summary(self) -> dict[str, Any]:
+        """The grid, materials, volume, defects and regions, as JSON."""
         return {
             "kind": "part",
             **self.grid.describe(),

@@ -13,11 +13,28 @@ from ctsdk.physics.scanner import Scanner
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`indices` picks from `candidates`, which are in the rig's frame, in scanning order.
+    """The views to scan, and why they were chosen. `select` makes one.
 
-    `scores` has the selector's value of each candidate, and NaN for one out of reach. `part_pose` takes CAD to rig
-    coordinates, and `fixture` is in the rig's frame. `predicted` has the regions' RMSE by selector.
-    A plan read from a table has only its views, and no `scanner`.
+    A plan that was read from a table has only its views, and no `scanner`.
+
+    Attributes:
+        candidates: The poses that were on offer, in the rig's frame.
+        indices: The chosen candidates, in scanning order.
+        scanner: The rig that it was planned for.
+        part_pose: The 4 x 4 matrix from CAD to rig coordinates.
+        selector: The name of the selector.
+        scores: The selector's value of each candidate, and NaN for one out of reach.
+        diagnostics: What else the selector reported, as JSON.
+        regions: The regions of interest.
+        defect_size: The diameter of the pore that it was planned for, in mm.
+        made_by: The command, seed and versions that made it.
+        fixture: What holds the part, in the rig's frame.
+        predicted: The predicted RMSE in the regions, by selector.
+
+    >>> views = ctsdk.testing.free_poses(4, distance=100, pixel=2, shape=(12, 16))
+    >>> plan = ctsdk.Plan(views, np.array([3, 0]))
+    >>> len(plan), plan.views.shape
+    (2, (2, 12, 16))
     """
 
     candidates: Trajectory
@@ -38,6 +55,7 @@ class Plan:
 
     @property
     def views(self) -> Trajectory:
+        """The chosen views in scanning order, in the rig's frame."""
         return self.candidates[self.indices]
 
     @property
@@ -46,6 +64,7 @@ class Plan:
         return float(np.linalg.norm(np.diff(self.views.source, axis=0), axis=1).sum())
 
     def summary(self) -> dict[str, Any]:
+        """What was chosen, for which task and on which scanner, as JSON."""
         return {
             "kind": "plan",
             "selector": self.selector,

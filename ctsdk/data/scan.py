@@ -20,12 +20,29 @@ from ctsdk.physics.scanner import Scanner
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    """`projections` is (view, row, col). For a stored scan it stays on disk until it is indexed.
-    A tensor is taken without its gradient. An array of counts or transmissions is refused: `import_scan` takes those.
+    """Line integrals with their views. `simulate` and `import_scan` make one, and indexing picks views.
 
-    `views` are in the rig's frame, and `part_pose` takes CAD to rig coordinates. `grid` and `regions` are
-    those of the part, if it is known, and so are `materials`. `effective_energy` is the keV at which it attenuates
-    as in this scan. A dead pixel is NaN. `metadata` is any JSON, such as how many of those an import found.
+        p = -ln(I / I0) = ∫ μ dl
+
+    An array of counts or transmissions is refused: `import_scan` takes those.
+
+    Attributes:
+        projections: (view, row, column) line integrals, and NaN for a dead pixel. Those of a stored scan stay on disk
+            until they are indexed. A tensor is taken without its gradient.
+        views: In the rig's frame.
+        scanner: The tube and the detector, if they are known.
+        part_pose: The 4 x 4 matrix from CAD to rig coordinates.
+        grid: That of the part, if it is known.
+        regions: The part's regions of interest.
+        effective_energy: The keV at which the part attenuates as it does in this scan.
+        made_by: The command, seed and versions that made it.
+        materials: Those of the part, if they are known.
+        metadata: Any JSON, such as how many dead pixels an import found.
+
+    >>> views = ctsdk.testing.free_poses(4, distance=100, pixel=2, shape=(12, 16))
+    >>> scan = ctsdk.Scan(0.05 * ctsdk.testing.Blob(2, (0, 0, 0)).projections(views), views)
+    >>> scan[:2].projections.shape
+    (2, 12, 16)
     """
 
     projections: Any = field(repr=False)
@@ -68,7 +85,7 @@ class Scan:
         return self.views.transformed(np.linalg.inv(self.part_pose))
 
     def read(self, view: int) -> tuple[np.ndarray, np.ndarray]:
-        """One view's line integrals, and ray weights: one over their variances, and 0 where a pixel is dead.
+        """One view's line integrals, and their statistical weights: one over the variance, and 0 for a dead pixel.
 
         Without a scanner the noise is unknown, and every ray weighs as one through air in the default scanner.
         """
@@ -80,6 +97,7 @@ class Scan:
         return values, alive * self.scanner.weights(values)
 
     def summary(self) -> dict[str, Any]:
+        """Its size, regions, materials, metadata and scanner, as JSON."""
         return {
             "kind": "scan",
             "views": len(self),

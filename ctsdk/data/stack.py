@@ -18,7 +18,17 @@ THREADS = min(os.cpu_count() or 1, 8)
 
 
 class Stack:
-    """Slices like an array of `shape`. `read(i)` gives image i, and is called from several threads at once."""
+    """Images that are read only when they are indexed. It stands in for the array of a scan or a volume.
+
+    Args:
+        shape: (images, rows, columns).
+        read: Gives image i. It is called from several threads at once.
+        dtype: The type of the values.
+
+    >>> stack = ctsdk.Stack((1000, 2, 2), lambda index: np.full((2, 2), index))
+    >>> stack[7:9, 0, 0].tolist()
+    [7.0, 8.0]
+    """
 
     def __init__(self, shape: tuple[int, ...], read: Callable[[int], np.ndarray], dtype: Any = np.float32) -> None:
         self.shape, self.read, self.dtype = tuple(shape), read, np.dtype(dtype)

@@ -12,11 +12,20 @@ from ctsdk.geometry.grid import Grid
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """`data` is (z, y, x), in `unit`: attenuation in "1/mm", "HU", or None when a file does not say.
+    """Values on a grid, such as a reconstruction.
 
-    `placed` is False when the file gave no voxel size, so that `grid` only counts voxels.
-    `notice` is a sentence that every export carries, such as that the volume is synthetic.
-    `metadata` is any JSON; `made_by` holds the command, seed and versions.
+    Attributes:
+        data: The (z, y, x) values.
+        grid: Where the voxels lie.
+        unit: "1/mm" for attenuation, "HU", or None when a file does not say.
+        placed: False when the file gave no voxel size, so that `grid` only counts voxels.
+        notice: A sentence that every export carries, such as that the volume is synthetic.
+        metadata: Any JSON.
+        made_by: The command, seed and versions that made it.
+
+    >>> volume = ctsdk.Volume(np.ones((4, 4, 4)), ctsdk.Grid((4, 4, 4), voxel_size=0.5))
+    >>> volume.resampled(ctsdk.Grid((1, 1, 1), voxel_size=4)).data.tolist()
+    [[[0.125]]]
     """
 
     data: np.ndarray = field(repr=False)
@@ -57,6 +66,7 @@ class Volume:
         return replace(self, data=data + air, grid=grid)
 
     def summary(self) -> dict[str, Any]:
+        """The grid, unit, range of values and metadata, as JSON."""
         notice = {"notice": self.notice} if self.notice else {}
         ends = np.array([(slab.min(), slab.max()) for _, slab in slabs(self.data, "Reading")], float)
         limits = [float(ends.min()), float(ends.max())]

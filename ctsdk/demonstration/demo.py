@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from ctsdk._base.paths import PathLike
 from ctsdk.chest import example_radiographs
@@ -33,8 +33,31 @@ FILES = {
 }
 
 
-def demo(output: PathLike = "ctsdk-demo", *, seed: int = 0, force: bool = False) -> dict[str, Any]:
-    """Plan and simulate the scan of a gear, find its pore, and generate a chest CT. `output` is a folder."""
+class DemoResult(TypedDict):
+    """What `demo` found."""
+
+    report: Path
+    seconds: float
+    true_pore: dict[str, Any]
+    """Its `position` and `diameter`, in mm."""
+    verdict: str
+    defects: list[dict[str, Any]]
+
+
+def demo(output: PathLike = "ctsdk-demo", *, seed: int = 0, force: bool = False) -> DemoResult:
+    """Plan and simulate the scan of a gear, find its pore, and generate a chest CT, all from bundled inputs.
+
+    Args:
+        output: The folder for the results and their reports.
+        seed: The seed of all random draws.
+        force: Whether to replace an output that exists.
+
+    Returns:
+        The page to open, the time taken, the true pore, and what the inspection found.
+
+    >>> ctsdk.demo("ctsdk-demo")["report"].name  # doctest: +SKIP
+    'index.html'
+    """
     started, paths = time.perf_counter(), {key: Path(output) / name for key, name in FILES.items()}
     for path in paths.values():
         check_replaceable(path, force)

@@ -15,9 +15,24 @@ from ctsdk.io.files import load
 
 
 def compare(a: Volume | Part | PathLike, b: Volume | Part | PathLike, *, roi: Any = None) -> Comparison:
-    """RMSE, SSIM and PSNR of `a` against the reference `b`, on the grid of `a`, in the regions `roi` or everywhere.
+    """Score a volume against a reference, on the grid of the volume.
+
+        RMSE = sqrt(mean((a - b)²)),    PSNR = 20 log10((max b - min b) / RMSE)
 
     A part counts with its pores, at the effective energy of the scan behind the other volume.
+
+    Args:
+        a: The volume or part to score, or its file.
+        b: The reference, in the same forms.
+        roi: The regions to compare in, each a `Ball` or x, y, z and radius in mm. Default: everywhere.
+
+    Returns:
+        RMSE, SSIM and PSNR.
+
+    >>> grid = ctsdk.Grid((8, 8, 8))
+    >>> found, true = (ctsdk.Volume(np.full(grid.shape, value), grid) for value in (0.9, 1.0))
+    >>> round(ctsdk.compare(found, true, roi=(0, 0, 0, 3)).psnr, 1)
+    20.0
     """
     regions = balls(roi, "`roi`")
     pair = [load(item) if isinstance(item, str | os.PathLike) else item for item in (a, b)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from ctsdk._base.errors import CtsdkError
 
@@ -14,13 +14,40 @@ EVALUATIONS = {
 }
 
 
-def evaluate(kind: str, inputs: Any, plugins: Any = (), **settings: Any) -> dict[str, Any]:
-    """Score plugins of one kind beside its baselines: `means` by method, and `rows` by case.
+class Evaluation(TypedDict):
+    """What `evaluate` gives. The columns of its tables depend on the kind of plugin."""
 
-    Generators are scored on prepared datasets, and take `models`, `split`, `output` (a CSV file of the rows),
-    `options`, `seed`, `device` and `force`. Selectors, by name or as objects, are scored on parts. In place of `split`
-    they take `k` (one or several), `seeds`, `misplace`, and the arguments of `select` that describe the task.
-    Tokenizers take the same as generators, but for `split` and `seed`.
+    cases: int
+    means: list[dict[str, Any]]
+    """One for each `method`."""
+    rows: list[dict[str, Any]]
+    """One for each case and `method`."""
+    split: NotRequired[str]
+    """For generators: the split that was scored."""
+    left_out: NotRequired[list[str]]
+    """For generators: the cases whose patients a model was trained on."""
+
+
+def evaluate(kind: str, inputs: Any, plugins: Any = (), **settings: Any) -> Evaluation:
+    """Score plugins of one kind beside its baselines.
+
+    Args:
+        kind: "selector", "generator" or "tokenizer".
+        inputs: Parts for selectors; prepared datasets for generators and tokenizers. One or several.
+        plugins: Names or objects, one or several. Default: the kind's default plugin.
+        **settings: All kinds take `models` (trained models' folders), `output` (a CSV file of the rows), `options`,
+            `device` and `force`. Generators also take `split` and `seed`. Selectors also take `k` (one or several),
+            `seed`, `seeds` (the draws of the noise), `misplace` (whether the part is 0.5 mm and 1 degree off) and the
+            `TaskSettings`.
+
+    Returns:
+        The `means` by method, and the `rows` by case.
+
+    >>> gear = ctsdk.phantom("dent-gear", voxel_size=4)
+    >>> scanner = ctsdk.Scanner(detector_shape=(30, 32), spectrum=((100, 1),))
+    >>> scores = ctsdk.evaluate("selector", gear, "uniform", k=6, scanner=scanner, candidates=20, defect_size=14)
+    >>> [row["method"] for row in scores["means"]]
+    ['uniform', 'circle']
     """
     if kind not in EVALUATIONS:
         raise CtsdkError(f"A {kind} cannot be evaluated. Choose from: {', '.join(EVALUATIONS)}.")

@@ -1,6 +1,7 @@
 """The plugins and trained models that are scored side by side, and the table of their scores."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 from ctsdk._base.paths import PathLike
@@ -17,8 +18,10 @@ def named_plugins(
     """Each model, and each plugin for which no model is given, by the name of its rows."""
     trained = [describe(model)["plugin"] for model in models]
     plain = dict.fromkeys(each.lower() if isinstance(each, str) else each for each in plugins)
-    loaded = [loaded_plugin(kind, each, None, options, device) for each in plain if each not in trained]
-    loaded += [loaded_plugin(kind, *pair, options, device) for pair in zip(trained, models, strict=True)]
+    objects = {each.name: each for each in plain if isinstance(each, Plugin)}  # these need not be installed
+    pairs: list[tuple[Any, Any]] = [(each, None) for each in plain if getattr(each, "name", each) not in trained]
+    pairs += [(copy(objects.get(name, name)), model) for name, model in zip(trained, models, strict=True)]
+    loaded = [loaded_plugin(kind, *pair, options, device) for pair in pairs]
     names = [plugin.name for plugin in loaded]
     numbered = (f"{name}, model {names[: place + 1].count(name)}" for place, name in enumerate(names))
     return {(long if names.count(p.name) > 1 else p.name): p for p, long in zip(loaded, numbered, strict=True)}

@@ -54,7 +54,8 @@ def evaluate_selectors(
     making = {key: settings.pop(key, None) for key in ("material", "units", "voxel_size")}  # type: ignore[misc]
     others = [each for each in plugins if not isinstance(each, str) or each.lower() not in PLAIN]
     others = others if plugins or models else [DEFAULT_SELECTOR]
-    selectors = named_plugins("selector", others, models, options, settings.get("device"))
+    given = named_plugins("selector", others, models, options, settings.get("device"))
+    selectors = {f"{name}, as given" if name in PLAIN else name: each for name, each in given.items()}
     rows: list[dict[str, Any]] = []
     for number, source in enumerate(parts, 1):
         part = as_part(source, **making)

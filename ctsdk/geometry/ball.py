@@ -13,7 +13,17 @@ from ctsdk.geometry.grid import Grid
 
 @dataclass(frozen=True)
 class Ball:
-    """X, Y, Z and RADIUS, in mm. Wherever one is taken, four numbers or "x,y,z,radius" do as well."""
+    """A region of interest or a pore. Wherever one is taken, four numbers or "x,y,z,radius" do as well.
+
+    Attributes:
+        x: The centre's x, in mm.
+        y: The centre's y, in mm.
+        z: The centre's z, in mm.
+        radius: In mm.
+
+    >>> ctsdk.Ball(10, 0, 0, radius=2).bounds.tolist()
+    [[8, -2, -2], [12, 2, 2]]
+    """
 
     x: float
     y: float
@@ -28,10 +38,12 @@ class Ball:
 
     @property
     def center(self) -> np.ndarray:
+        """x, y and z, in mm."""
         return np.array([self.x, self.y, self.z])
 
     @property
     def bounds(self) -> np.ndarray:
+        """The low and the high corner of the box around it."""
         return self.center + np.array([[-self.radius], [self.radius]])
 
     def distances(self, grid: Grid) -> np.ndarray:

@@ -43,7 +43,19 @@ def triple(value: ArrayLike, name: str) -> Triple:
 
 @dataclass(frozen=True, init=False)
 class Grid:
-    """`shape` and `voxel_size` are in array order, (z, y, x); `center` is a point, (x, y, z) in mm."""
+    """A box of voxels, aligned with the world's axes. Indexing with slices gives a part of it.
+
+    Args:
+        shape: The number of voxels in array order, (z, y, x).
+        voxel_size: In mm: one number, or three in array order.
+        center: The middle of the box as a point, (x, y, z) in mm.
+
+    >>> grid = ctsdk.Grid((10, 20, 40), voxel_size=0.5)
+    >>> grid.extent.tolist()
+    [20.0, 10.0, 5.0]
+    >>> grid.point([0, 0, 0]).tolist()
+    [-9.75, -4.75, -2.25]
+    """
 
     shape: tuple[int, int, int]
     voxel_size: Triple
@@ -75,6 +87,7 @@ class Grid:
 
     @property
     def size(self) -> int:
+        """The number of voxels."""
         return math.prod(self.shape)
 
     @property
@@ -99,6 +112,7 @@ class Grid:
 
     @property
     def corners(self) -> np.ndarray:
+        """The (8, 3) corners of the box."""
         return np.array(list(product(*self.bounds.T)))
 
     def coordinates(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -10,7 +10,19 @@ def unit(vectors: ArrayLike) -> np.ndarray:
 
 
 def fibonacci_sphere(count: int) -> np.ndarray:
-    """(count, 3) evenly spread directions, from the north pole down (Gonzalez 2010)."""
+    """Evenly spread directions, from the north pole down (Gonzalez 2010).
+
+        z_i = 1 - (2 i + 1) / count,    azimuth_i = π (3 - √5) i
+
+    Args:
+        count: How many.
+
+    Returns:
+        (count, 3) unit vectors.
+
+    >>> ctsdk.fibonacci_sphere(4)[:, 2].tolist()
+    [0.75, 0.25, -0.25, -0.75]
+    """
     index = np.arange(count)
     z = 1 - (2 * index + 1) / count
     azimuth = np.pi * (3 - np.sqrt(5)) * index
@@ -18,7 +30,19 @@ def fibonacci_sphere(count: int) -> np.ndarray:
 
 
 def perpendiculars(directions: np.ndarray, up: ArrayLike = (0, 0, 1)) -> tuple[np.ndarray, np.ndarray]:
-    """Two unit vectors across each of (n, 3) directions; the second is as close to `up` as it can be."""
+    """Two unit vectors across each direction, such as the axes of a detector that faces it.
+
+    Args:
+        directions: (n, 3) unit vectors.
+        up: The second vector is as close to this as it can be.
+
+    Returns:
+        The (n, 3) vectors across, and the (n, 3) vectors upward.
+
+    >>> across, upward = ctsdk.perpendiculars(np.array([[1.0, 0, 0]]))
+    >>> across.tolist(), upward.tolist()
+    ([[0.0, 1.0, 0.0]], [[0.0, 0.0, 1.0]])
+    """
     up = unit(up)
     across = np.cross(up, directions)
     poles = np.linalg.norm(across, axis=1) < 1e-9
@@ -28,7 +52,18 @@ def perpendiculars(directions: np.ndarray, up: ArrayLike = (0, 0, 1)) -> tuple[n
 
 
 def separation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Great-circle (haversine) distances in degrees, between each of `first` and each of `second`."""
+    """The great-circle angle between directions, arccos(a · b).
+
+    Args:
+        first: (m, 3) unit vectors.
+        second: (n, 3) unit vectors.
+
+    Returns:
+        (m, n) angles in degrees.
+
+    >>> ctsdk.separation(np.eye(3)[:1], np.eye(3)).tolist()
+    [[0.0, 90.0, 90.0]]
+    """
     return np.degrees(np.arccos(np.clip(first @ second.T, -1, 1)))
 
 

@@ -13,7 +13,23 @@ from ctsdk.geometry.sphere import perpendiculars, unit
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """Pixel (r, c) lies at `detector + (c - (cols-1)/2) u + (r - (rows-1)/2) v`. Indexing picks views."""
+    """Cone-beam views in any pose. Indexing picks views.
+
+        pixel (r, c) = detector + (c - (columns - 1) / 2) u + (r - (rows - 1) / 2) v
+
+    Make one with `from_vectors`, `from_matrices` or `facing`, which check their input.
+
+    Attributes:
+        vectors: (views, 12): the source, the detector's centre, u and v, each as x, y, z in mm.
+        detector_shape: Rows and columns.
+
+    >>> views = ctsdk.Trajectory.facing(
+    ...     [(1, 0, 0), (0, 1, 0)], source_distance=100, detector_distance=200, pixel_size=1, detector_shape=(5, 7)
+    ... )
+    >>> pixels, depths = views[0].project((0, 1, 0))
+    >>> pixels.round(3).tolist(), depths.round(3).tolist()
+    ([[[2.0, 5.0]]], [[0.5]])
+    """
 
     vectors: np.ndarray = field(repr=False)  # (views, 12)
     detector_shape: tuple[int, int]  # rows, columns
@@ -91,18 +107,22 @@ class Trajectory:
 
     @property
     def source(self) -> np.ndarray:
+        """(views, 3): the focal spots, in mm."""
         return self.vectors[:, 0:3]
 
     @property
     def detector(self) -> np.ndarray:
+        """(views, 3): the detectors' centres, in mm."""
         return self.vectors[:, 3:6]
 
     @property
     def u(self) -> np.ndarray:
+        """(views, 3): the step from one column to the next, in mm."""
         return self.vectors[:, 6:9]
 
     @property
     def v(self) -> np.ndarray:
+        """(views, 3): the step from one row to the next, in mm."""
         return self.vectors[:, 9:12]
 
     @property

@@ -58,11 +58,42 @@ def import_scan(
     output: PathLike | None = None,
     force: bool = False,
 ) -> Scan:
-    """A scan from a folder of images, a multi-page TIFF, a .npy file or an array.
+    """Turn a scanner's images and geometry into a scan of line integrals.
 
-    `geometry` is a file, a Plan, a Trajectory, (n, 12) views or (n, 3, 4) matrices; or "circle", with the distances
-    in mm and the angles in degrees. `flat` and `dark` are images or levels, and `dead` is a mask.
-    `center_of_rotation` is the column on which the axis lands, or "auto". With `output` the scan streams to disk.
+        p = -ln((image - dark) / (flat - dark))
+
+    Args:
+        images: A folder of images, a multi-page TIFF, a .npy file or a (view, row, column) array.
+        geometry: A file, a `Plan`, a `Trajectory`, (n, 12) vectors, (n, 3, 4) projection matrices, or "circle".
+            Default: the geometry file among the images.
+        flat: Flat-field images, or one level for all pixels.
+        dark: Dark-field images, or one level for all pixels.
+        dead: A mask of the dead pixels.
+        line_integrals: Whether the images are line integrals already.
+        bin: Merge blocks of `bin` x `bin` pixels.
+        scanner: A scanner or its TOML file, for the spectrum and the dose.
+        part_pose: The 4 x 4 matrix from CAD to rig coordinates, or its file.
+        pixel_size: The detector's pitch in mm, if the geometry does not give it.
+        source_to_isocenter: For a circle: the mm from the source to the axis of rotation.
+        source_to_detector: For a circle: the mm from the source to the detector.
+        angles: For a circle: each view's angle in degrees, or a file of them.
+        angle_step: For a circle: the degrees from one view to the next.
+        first_angle: For a circle: the first view's angle in degrees.
+        center_of_rotation: The column on which the axis lands, or "auto" to estimate it.
+        material: The part's, for the correction of beam hardening. It needs the spectrum.
+        roi: Regions of interest to store with the scan, each a `Ball` or x, y, z and radius in mm.
+        options: Options of the plugins, keyed "PLUGIN.KEY".
+        output: A file to save the scan to. A .zarr store is written view by view, so the scan need not fit in memory.
+        force: Whether to replace an output that exists.
+
+    Returns:
+        The scan.
+
+    >>> views = ctsdk.testing.free_poses(4, distance=100, pixel=2, shape=(12, 16))
+    >>> counts = 60000 * np.exp(-0.05 * ctsdk.testing.Blob(2, (0, 0, 0)).projections(views))
+    >>> scan = ctsdk.import_scan(counts, views, flat=60000)
+    >>> round(float(scan.projections.max()), 2)
+    0.22
     """
     files = [item for value in (images, geometry, flat, dark, dead) for item in listed(value)]
     claim_output(output, "scan", force)
@@ -110,7 +141,19 @@ def import_scan(
 
 
 def import_kind(files: Sequence[PathLike], for_scans: Mapping[str, Any], for_parts: Mapping[str, Any]) -> str:
-    """Whether `ctsdk import` makes a "scan" or a "part", given the flags that only one of them takes."""
+    """Tell whether an import is that of a scan or of a part, for a front end that has one command for both.
+
+    Args:
+        files: What is to be imported.
+        for_scans: The values of the keywords that only `import_scan` takes. None and False count as not given.
+        for_parts: The same for `import_part`.
+
+    Returns:
+        "scan" or "part". Keywords of both raise `CtsdkError`.
+
+    >>> ctsdk.import_kind(["gear.stl"], {"flat": None}, {"units": "mm"})
+    'part'
+    """
     scans, parts = (
         [f"`{key}`" for key, value in flags.items() if value is not None and value is not False]
         for flags in (for_scans, for_parts)

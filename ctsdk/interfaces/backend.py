@@ -11,7 +11,17 @@ from ctsdk.interfaces.registry import Settings, check_settings, create_plugin, r
 
 @dataclass(frozen=True)
 class Backend:
-    """A projector on a device. Calling it makes an operator."""
+    """A projector on a device. Calling it with a grid and views makes an `Operator`.
+
+    Attributes:
+        plugin: The projector.
+        device: One of its `devices`, such as "cpu" or "cuda".
+
+    >>> backend = ctsdk.Backend(ctsdk.create_plugin("projector", "cpu"), "cpu")
+    >>> views = ctsdk.testing.free_poses(4, distance=100, pixel=2, shape=(12, 16))
+    >>> len(backend(ctsdk.Grid((8, 8, 8)), views))
+    4
+    """
 
     plugin: Projector
     device: str
@@ -69,7 +79,23 @@ def projector(
     device: str | None = None,
     options: Settings = None,
 ) -> Operator:
-    """The operator that projects volumes on `grid` into `views`, on the fastest backend unless one is named."""
+    """Make the operator A that projects volumes into views, p = A x.
+
+    Args:
+        grid: Where the volumes' voxels lie.
+        views: The views, in the same coordinates.
+        name: A projector's name, or the object. Default: the fastest that works.
+        device: "cpu", "cuda" or "mps". Default: the fastest that works.
+        options: Options of the plugins, keyed "PLUGIN.KEY".
+
+    Returns:
+        The operator, which has `forward` and `adjoint`.
+
+    >>> views = ctsdk.Trajectory.from_vectors([100, 0, 0, -100, 0, 0, 0, 1, 0, 0, 0, 1], (5, 5))
+    >>> operator = ctsdk.projector(ctsdk.Grid((8, 8, 8)), views)
+    >>> round(float(operator.forward(np.ones((8, 8, 8)))[0, 2, 2]), 1)  # the mm that the central ray runs in the cube
+    8.0
+    """
     if name is not None:
         named = create_plugin("projector", name, options)
         # No network runs here, so the device can only be meant for the projector.

@@ -1,13 +1,11 @@
 """Formats read and write other programs' files."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from ctsdk._base.errors import CtsdkError
+from ctsdk.data.acquisition import Acquisition, Pitch, Shape
 from ctsdk.interfaces.plugin import Plugin
-
-if TYPE_CHECKING:
-    from ctsdk.data.acquisition import Acquisition
 
 
 class Format(Plugin):
@@ -15,6 +13,18 @@ class Format(Plugin):
 
     ctsdk turns any error of a reader into a message about the file, and makes a writer's output appear whole or
     not at all. Import slow libraries inside the methods, since every command that opens a file lists the formats.
+
+    Attributes:
+        holds: "volume", "scan", "plan" or "part".
+        extensions: In lower case, with the dot.
+        companions: The extensions of files that `write` puts beside its `path`.
+
+    >>> class Text(ctsdk.Format):
+    ...     name, holds, extensions = "text", "volume", (".txt",)
+    ...     def write(self, path, volume):
+    ...         np.savetxt(path, np.ravel(volume.data))
+    >>> Text.does("write"), Text.does("read")
+    (True, False)
     """
 
     kind = "format"
@@ -35,16 +45,12 @@ class Format(Plugin):
         """Write to `path`, which does not exist yet. A volume's or scan's values may still be on disk."""
         raise CtsdkError(f"The format {self.name} ({', '.join(self.extensions)}) can be read but not written.")
 
-    def read_geometry(
-        self, path: Path, detector_shape: tuple[int, int] | None, pixel_size: tuple[float, float] | None
-    ) -> "Acquisition":
-        """For `import `geometry``, in a format that holds plans. The default takes the views of `read`.
+    def read_geometry(self, path: Path, detector_shape: Shape, pixel_size: Pitch) -> Acquisition:
+        """The `geometry` of `import_scan`, in a format that holds plans. The default takes the views of `read`.
 
         `detector_shape` is the images' rows and columns, and `pixel_size` the mm between rows and between columns.
         Each is None if only the file can say.
         """
-        from ctsdk.data.acquisition import Acquisition
-
         plan = self.read(path)
         return Acquisition(plan.views, plan.scanner, plan.part_pose, regions=plan.regions)
 

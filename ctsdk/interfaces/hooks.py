@@ -11,6 +11,14 @@ from ctsdk.interfaces.plugin import Plugin
 
 hookspec = pluggy.HookspecMarker("ctsdk")
 hookimpl = pluggy.HookimplMarker("ctsdk")
+"""Marks a hook: a function `ctsdk_KINDs`, such as `ctsdk_selectors`, that returns a package's plugin classes.
+
+The module that holds it is named in the entry-point group `ctsdk`.
+
+>>> @ctsdk.hookimpl
+... def ctsdk_selectors():
+...     return []
+"""
 
 
 @hookspec

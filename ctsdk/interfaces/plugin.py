@@ -5,6 +5,7 @@ from abc import ABC
 from collections.abc import Mapping
 from functools import wraps
 from inspect import get_annotations
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -13,13 +14,35 @@ from ctsdk._base.errors import CtsdkError, explain
 
 
 class Options(BaseModel):
-    """A plugin's options, as given by `options={'NAME.KEY': VALUE}`. Unknown keys are refused."""
+    """A plugin's options, as a frozen pydantic model. Users give them as `options={"NAME.KEY": VALUE}`.
+
+    Unknown keys are refused.
+
+    >>> class Smoothing(ctsdk.Options):
+    ...     width: float = 1.0
+    >>> Smoothing(width="2.5").width
+    2.5
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Plugin(ABC):
-    """A subclass declares its options by annotation: `options: MyOptions`."""
+    """The base of every kind of plugin. An object works wherever the name of an installed plugin does.
+
+    A subclass sets its `name`, and declares its options by annotation: `options: MyOptions`.
+
+    Args:
+        **options: Values for the fields of its `Options`.
+
+    >>> class Smoothing(ctsdk.Options):
+    ...     width: float = 1.0
+    >>> class Mine(ctsdk.Plugin):
+    ...     name = "mine"
+    ...     options: Smoothing
+    >>> Mine(width=2).changed(width=3).options
+    Smoothing(width=3.0)
+    """
 
     kind: ClassVar[str]
     name: ClassVar[str]
@@ -62,6 +85,7 @@ class Plugin(ABC):
 
     @classmethod
     def options_type(cls) -> type[Options]:
+        """The class of its options."""
         owner = next(base for base in cls.__mro__ if "options" in get_annotations(base))
         return get_annotations(owner, eval_str=True)["options"]
 
@@ -73,3 +97,12 @@ class Plugin(ABC):
     def fault(self, what: str) -> CtsdkError:
         """The error to raise when the plugin gave `what`, which breaks its interface's contract."""
         return CtsdkError(f"The {self.kind} '{self.name}' is faulty: it gave {what}.")
+
+
+class ModelPlugin(Plugin):
+    """A plugin of a kind that may work with a trained model."""
+
+    def load(self, model: Path | None = None, device: str | None = None) -> None:
+        """Get ready to work on `device` with a trained model's folder, or else with the plugin's own weights."""
+        if model is not None:
+            raise CtsdkError(f"The {self.kind} {self.name} takes no trained model; leave out `model`.")

@@ -5,7 +5,7 @@ import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -14,7 +14,11 @@ from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.interfaces.plugin import Plugin
 
-Array = Any  # a NumPy array or a torch tensor
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Values = TypeVar("Values", np.ndarray, "Tensor")  # the caller gets back the kind that it gave
+Array = Any  # either kind, as the backend's device decides
 Kernel = Callable[[Array, Array], Any]
 
 
@@ -24,11 +28,28 @@ def is_tensor(value: Any) -> bool:
 
 
 class Operator(ABC):
-    """p = A x: line integrals, from each source through each pixel's centre, of a volume x.
+    """The linear map from a volume to its line integrals, from each source through each pixel's centre.
 
-    NumPy in, NumPy out; tensor in, tensor out, with gradients. Results are float32.
+        p = A x,    p_i = ∫ x dl along ray i
+
+    `ctsdk.projector` makes one, and indexing it picks views. A NumPy array gives a NumPy array, and a tensor gives a
+    tensor with gradients. Results are float32.
+
     A backend writes `_forward` and `_add_adjoint`. They get contiguous float32 data:
     NumPy arrays if `device` is "cpu", and otherwise tensors on that device.
+
+    Args:
+        grid: Where the volumes' voxels lie.
+        views: The views, in the same coordinates.
+        device: Where the backend computes.
+
+    >>> views = ctsdk.testing.free_poses(4, distance=100, pixel=2, shape=(12, 16))
+    >>> operator = ctsdk.projector(ctsdk.Grid((8, 8, 8)), views, "cpu")
+    >>> projections = operator[:2].forward(np.ones((8, 8, 8)))
+    >>> projections.shape, operator[:2].adjoint(projections).shape
+    ((2, 12, 16), (8, 8, 8))
+    >>> operator.adjoint_error() < 1e-4
+    True
     """
 
     exact_adjoint: ClassVar[bool] = False
@@ -64,7 +85,7 @@ class Operator(ABC):
         out[out < minimum] = minimum
 
     def _add_falling(self, projections: Array, out: Array) -> None:
-        """See `spread` with `falloff`."""
+        """The voxel-driven back projection with the distance weight: see `spread` with `falloff`."""
         single = self._zeros(self.grid.shape)
         for view in range(len(self)):
             single[:] = 0
@@ -91,7 +112,7 @@ class Operator(ABC):
         other.views = views
         return other
 
-    def forward(self, volume: Array, out: Array = None) -> Array:
+    def forward(self, volume: Values, out: Values | None = None) -> Values:
         """(z, y, x) values to (view, row, col) line integrals, in value x mm."""
         if self._needs_gradient(volume, out):
             from ctsdk.interfaces.gradients import Linear
@@ -101,7 +122,7 @@ class Operator(ABC):
 
     __call__ = forward
 
-    def adjoint(self, projections: Array, out: Array = None, accumulate: bool = False) -> Array:
+    def adjoint(self, projections: Values, out: Values | None = None, accumulate: bool = False) -> Values:
         """The transpose of `forward`. With `accumulate` it is added to `out`."""
         if self._needs_gradient(projections, out):
             from ctsdk.interfaces.gradients import Linear
@@ -109,11 +130,13 @@ class Operator(ABC):
             return Linear.apply(projections, self.adjoint, self.forward)
         return self._apply("adjoint", self._add_adjoint, projections, out, clear=out is not None and not accumulate)
 
-    def spread(self, projections: Array, out: Array = None, minimum: float = -np.inf, falloff: bool = False) -> Array:
+    def spread(
+        self, projections: Values, out: Values | None = None, minimum: float = -np.inf, falloff: bool = False
+    ) -> Values:
         """Add to each voxel of `out` the value on which it lands in each view, then raise it to `minimum`.
 
-        This is the unweighted back projection of ART and FDK. It is not the adjoint, and has no gradient.
-        With `falloff` each value is first divided by the square of the voxel's depth (`Trajectory.project`).
+        This is the voxel-driven back projection of ART and FDK. It is not the adjoint, and has no gradient.
+        `falloff` adds FDK's distance weight: one over the square of the voxel's depth (`Trajectory.project`).
         """
 
         def add(images: Array, volume: Array) -> None:
@@ -247,7 +270,19 @@ def _deliver(result: Array, like: Array, out: Array) -> Array:
 
 
 class Projector(Plugin, ABC):
-    """Makes operators. The default is the available one of the highest `priority` that has the device."""
+    """A plugin that makes operators. The default is the available one of the highest `priority` that has the device.
+
+    Attributes:
+        devices: Those that it runs on. The first is its default.
+        priority: Higher for a faster projector.
+
+    >>> class Borrowed(ctsdk.Projector):
+    ...     name = "borrowed"
+    ...     def operator(self, grid, views, device):
+    ...         return ctsdk.projector(grid, views, "cpu")
+    >>> ctsdk.projector(ctsdk.Grid((8, 8, 8)), ctsdk.testing.free_poses(4), Borrowed()).maker.name
+    'borrowed'
+    """
 
     kind = "projector"
     devices: ClassVar[tuple[str, ...]] = ("cpu",)  # the first is the default

@@ -14,10 +14,22 @@ if TYPE_CHECKING:
 
 
 class Reconstructor(Plugin, ABC):
-    """The keyword `iterations` sets the option of that name, if there is one.
+    """A plugin that solves A x = p for the volume x. A subclass writes `reconstruct`.
 
+    The keyword `iterations` of `ctsdk.reconstruct` sets the option of that name, if there is one.
     The core asks for two `variants`: "truncated", a rough volume of a part that is larger than the field of view, and
     "inconsistent", the mean of many views that disagree.
+
+    >>> import torch
+    >>> class BackProjection(ctsdk.Reconstructor):
+    ...     name = "back"
+    ...     def reconstruct(self, scan, operator, start=None):
+    ...         images = np.stack([scan.read(view)[0] for view in range(len(scan))])
+    ...         return operator.adjoint(torch.as_tensor(images, device=operator.device)) / operator.norm() ** 2
+    >>> views = ctsdk.testing.free_poses(4, distance=100, pixel=2, shape=(12, 16))
+    >>> scan = ctsdk.Scan(0.05 * ctsdk.testing.Blob(2, (0, 0, 0)).projections(views), views)
+    >>> ctsdk.reconstruct(scan, BackProjection()).made_by["options"]["method"]
+    'back'
     """
 
     kind = "reconstructor"

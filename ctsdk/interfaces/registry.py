@@ -136,7 +136,19 @@ def plugin_class(kind: str, name: str) -> Any:
 
 
 def create_plugin(kind: str, name: str | Plugin, options: Settings = None) -> Any:
-    """A plugin by name, or the plugin object itself, set up with those of `options` that are keyed "NAME.KEY"."""
+    """Set up a plugin with its options.
+
+    Args:
+        kind: Such as "reconstructor" or "selector".
+        name: The name of an installed plugin, or a plugin object. An object is never changed: options make a copy.
+        options: Of these, it takes those that are keyed "NAME.KEY" with its own name.
+
+    Returns:
+        The plugin: a `Reconstructor` for the kind "reconstructor", and so on.
+
+    >>> ctsdk.create_plugin("reconstructor", "art", {"art.iterations": 5}).options.iterations
+    5
+    """
     plugin = plugin_class(kind, name) if isinstance(name, str) else name
     if getattr(plugin, "kind", None) != kind or not hasattr(plugin, "name"):
         raise CtsdkError(f"A {kind} is an installed one's name, or a ctsdk.{kind.title()} with a name, not {name!r}.")
@@ -162,7 +174,14 @@ def _describe(option: FieldInfo) -> dict[str, Any]:
 
 
 def plugins() -> list[PluginInfo]:
-    """Each plugin, its options, and why it is unavailable if it is."""
+    """List the installed plugins, and the packages that failed to load.
+
+    Returns:
+        For each its `kind`, `name`, `summary` and `options`, whether it is `available`, and if not the `reason`.
+
+    >>> "fdk" in [plugin.name for plugin in ctsdk.plugins() if plugin.kind == "reconstructor"]
+    True
+    """
     listed = []
     for kind in KINDS:
         for name, plugin in sorted(registry().classes(kind).items()):

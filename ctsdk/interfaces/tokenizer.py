@@ -1,23 +1,29 @@
 """The tokenizer interface: images or volumes as grids of discrete tokens, and back."""
 
 from abc import abstractmethod
-from pathlib import Path
 
 import numpy as np
 
-from ctsdk._base.errors import CtsdkError
-from ctsdk.interfaces.plugin import Plugin
+from ctsdk.interfaces.plugin import ModelPlugin
 
 
-class Tokenizer(Plugin):
-    """Encodes prepared radiographs (n, row, col) in [0, 1] and volumes (n, z, y, x) in HU."""
+class Tokenizer(ModelPlugin):
+    """A plugin that turns images into grids of whole numbers, and back. A subclass writes `encode` and `decode`.
+
+    It gets prepared radiographs (n, row, column) in [0, 1], and volumes (n, z, y, x) in HU.
+
+    >>> class Levels(ctsdk.Tokenizer):
+    ...     name = "levels"
+    ...     def encode(self, batch):
+    ...         return np.rint(batch * 4 if batch.ndim == 3 else batch / 64 + 16).astype(int)
+    ...     def decode(self, tokens):
+    ...         return tokens / 4 if tokens.ndim == 3 else (tokens - 16) * 64.0
+    >>> tokens, back = Levels().round_trip(np.array([[[0.3, 0.9]]]))
+    >>> tokens.tolist(), back.tolist()
+    ([[[1, 4]]], [[[0.25, 1.0]]])
+    """
 
     kind = "tokenizer"
-
-    def load(self, model: Path | None = None, device: str | None = None) -> None:
-        """Get ready to work with a trained model's folder, or with the plugin's own weights."""
-        if model is not None:
-            raise CtsdkError(f"The tokenizer {self.name} takes no trained model; leave out `model`.")
 
     @abstractmethod
     def encode(self, batch: np.ndarray) -> np.ndarray:

@@ -18,7 +18,13 @@ if TYPE_CHECKING:
 
 
 class TrainingSettings(Options):
-    """The settings of every training. A plugin subclasses this with its own."""
+    """The settings of every training. A plugin subclasses this with its own.
+
+    >>> class Settings(ctsdk.TrainingSettings):
+    ...     learning_rate: float = 1e-3
+    >>> Settings(steps=200).steps
+    200
+    """
 
     steps: int = Field(default=1000, ge=1, description="Training steps")
     validate_every: int = Field(default=500, ge=1, description="Steps between validations")
@@ -33,7 +39,24 @@ class TrainingSettings(Options):
 
 @dataclass(frozen=True)
 class TrainingRequest:
-    """What the user asked to train."""
+    """What the user asked to train, as `Trainable.training` gets it.
+
+    Attributes:
+        inputs: The datasets or parts to train on.
+        settings: One of the plugin's presets, with the user's changes.
+        uses: Folders of trained models to build on.
+        device: Where to put the model.
+        seed: The seed of all random draws.
+        folder: Where the model goes. The core replaces what is there.
+        process: Which this is, of the processes that torchrun started.
+        processes: How many there are.
+        scheduler: A Dask scheduler's address, for `ctsdk.mapped`.
+
+    >>> from pathlib import Path
+    >>> settings, device = ctsdk.TrainingSettings(steps=5), ctsdk.training.pick_device("cpu")
+    >>> ctsdk.TrainingRequest([Path("chests.zarr")], settings, [], device, 0, Path("model")).settings.steps
+    5
+    """
 
     inputs: Sequence[Path]
     settings: Any  # one of the plugin's presets, with the user's changes
@@ -47,7 +70,17 @@ class TrainingRequest:
 
 
 class Updater(Protocol):
-    """Turns losses into changes of the weights, whatever the precision and the number of processes."""
+    """Turns losses into changes of the weights, whatever the precision and the number of processes.
+
+    `TrainingJob.step` gets one. A step that accumulates the gradients of 4 examples:
+
+    >>> def step(self, step, rng, updater):
+    ...     for place, random in updater.share(4):
+    ...         loss = self.loss(self.example(random))
+    ...         updater.backward(loss / 4)
+    ...     updater.apply()
+    ...     return {"loss": loss.item()}
+    """
 
     def share(self, batch: int) -> Iterator[tuple[int, np.random.Generator]]:
         """This process's `batch` examples: each one's place in the batch of all processes, and its generator.
@@ -64,7 +97,28 @@ class Updater(Protocol):
 
 
 class TrainingJob(ABC):
-    """One training's model, data and step. The loop, and everything that it saves, belong to the core."""
+    """One training's model, data and step. The loop, and everything that it saves, belong to the core.
+
+    >>> import torch
+    >>> class Shrink(ctsdk.TrainingJob):
+    ...     model, steps, description = torch.nn.Linear(1, 1), 3, {}
+    ...     def optimizers(self):
+    ...         return {"all": torch.optim.SGD(self.model.parameters(), lr=0.1)}
+    ...     def step(self, step, rng, updater):
+    ...         updater.backward(loss := self.model.weight.square().sum())
+    ...         updater.apply()
+    ...         return {"loss": loss.item()}
+    ...     def validate(self):
+    ...         return {"loss": self.model.weight.square().item()}
+    >>> class Mine(ctsdk.Selector, ctsdk.Trainable):
+    ...     name, presets = "mine", {"small": ctsdk.TrainingSettings()}
+    ...     def training(self, request):
+    ...         return Shrink()
+    ...     def select(self, task, k, seed):
+    ...         return ctsdk.Selection(np.arange(k))
+    >>> ctsdk.train("selector", [], "model", plugin=Mine(), device="cpu").steps
+    3
+    """
 
     model: torch.nn.Module
     """What the model folder keeps."""
@@ -106,7 +160,12 @@ class TrainingJob(ABC):
 
 
 class Trainable(ABC):
-    """Mixed into a plugin's class to make it trainable."""
+    """Mixed into a plugin's class, so that `ctsdk.train` can train it. `TrainingJob` has a whole example.
+
+    >>> ranking = ctsdk.create_plugin("selector", "ranking")
+    >>> isinstance(ranking, ctsdk.Trainable), len(ranking.presets) > 0
+    (True, True)
+    """
 
     presets: ClassVar[Mapping[str, TrainingSettings]]
     """Settings by name; the first is the default."""

@@ -13,7 +13,8 @@ from ctsdk.data.plan import Plan
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.grid import Grid
 from ctsdk.interfaces.registry import Settings
-from ctsdk.io.files import KINDS, check_options, claim_output, extensions, kind_of, load, save
+from ctsdk.io.files import KINDS, check_options, claim_output, extensions, kind_of, load, read_geometry, save
+from ctsdk.io.formats.poses import pixel_pitch
 from ctsdk.io.guard import check_extension, guarded
 from ctsdk.io.ownership import MODEL_DESCRIPTION
 from ctsdk.physics.scanner import Scanner
@@ -22,7 +23,18 @@ STACKS = (".npy", ".tif", ".tiff")  # in which a scan is its line integrals
 
 
 def info(path: PathLike) -> dict[str, Any]:
-    """What a file holds, and what made it."""
+    """Describe a file without loading all of it.
+
+    Args:
+        path: A part, plan, scan, volume, dataset or trained model.
+
+    Returns:
+        JSON with its `kind`, the keys of that kind's `summary`, and what it was `made_by`.
+
+    >>> _ = ctsdk.phantom("dent-gear", voxel_size=4, output="gear.zarr")
+    >>> ctsdk.info("gear.zarr")["kind"]
+    'part'
+    """
     if (description := Path(path) / MODEL_DESCRIPTION).is_file():
         with reading(description, "a model's description"):
             return json.loads(description.read_text(encoding="utf-8"))
@@ -48,10 +60,25 @@ def export(
     options: Settings = None,
     force: bool = False,
 ) -> Path:
-    """Write a part, plan, scan or volume in the format of `output`. Scans and volumes stream.
+    """Convert a part, plan, scan or volume to another format. Scans and volumes stream.
 
     In a volume's format, a part is its attenuation at 100 keV with its pores. A scan is its line integrals in .npy
-    and .tif, and its views in a plan's format. `scanner` and `voxel_size` supply what a source's file does not say.
+    and .tif, and its views in a plan's format.
+
+    Args:
+        source: The object, or its file.
+        output: The file to write. Its extension picks the format.
+        scanner: A scanner or its TOML file, for a plan whose file does not describe the detector.
+        voxel_size: In mm, for a volume whose file gives none.
+        options: Options of the plugins, keyed "PLUGIN.KEY".
+        force: Whether to replace an output that exists.
+
+    Returns:
+        The path of `output`.
+
+    >>> gear = ctsdk.phantom("dent-gear", voxel_size=4)
+    >>> ctsdk.load(ctsdk.export(gear, "gear.nii.gz"), "volume").grid.matches(gear.grid)
+    True
     """
     check_extension(output, extensions())
     kinds = [kind for kind in KINDS if Path(output).name.lower().endswith(tuple(extensions(kind)))]
@@ -80,9 +107,6 @@ def export(
 
 
 def _with_scanner(source: Any, scanner: Scanner, options: Settings) -> Plan:
-    from ctsdk.io.files import read_geometry
-    from ctsdk.io.formats.poses import pixel_pitch
-
     if not is_path(source) or suffix(source) == ".zarr":
         name = address(source) if is_path(source) else "an object"
         raise CtsdkError(f"`scanner` is for a plan in another program's format, not for {name}. Leave it out.")

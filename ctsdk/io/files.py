@@ -74,9 +74,20 @@ def reader(path: PathLike, kind: str | None, options: Settings = None) -> Format
 
 
 def load(path: PathLike, kind: str | None = None, *, lazy: bool = False, options: Settings = None) -> Any:
-    """The part, plan, scan or volume in a file. With `kind`, anything else is refused.
+    """Read a part, plan, scan or volume. A scan's projections stay on disk until they are indexed.
 
-    A scan's projections stay on disk until they are indexed, and with `lazy` so do a volume's values.
+    Args:
+        path: A .zarr store, which may be at a URL, or a file or folder in any installed format.
+        kind: "part", "plan", "scan" or "volume". Anything else is then refused, and type checkers know the result.
+        lazy: Leave a volume's values on disk too.
+        options: Options of the format, keyed "FORMAT.KEY".
+
+    Returns:
+        The `Part`, `Plan`, `Scan` or `Volume`.
+
+    >>> np.save("ones.npy", np.ones((2, 3, 4)))
+    >>> ctsdk.load("ones.npy", "volume").grid.shape
+    (2, 3, 4)
     """
     plugin = None if suffix(path) == ".zarr" else reader(path, kind, options)
     with reading(path, f"a {plugin.name if plugin else 'Zarr'} {plugin.holds if plugin else 'store'}"):
@@ -117,7 +128,20 @@ def loaded(value: Any, kind: str) -> Any:
 
 
 def save(value: Any, path: PathLike, force: bool = False, *, options: Settings = None) -> Path:
-    """Write a part, plan, scan or volume. The file appears whole or not at all."""
+    """Write a part, plan, scan or volume. The file appears whole or not at all.
+
+    Args:
+        value: The `Part`, `Plan`, `Scan` or `Volume`.
+        path: The file. Its extension picks the format, and .zarr keeps everything.
+        force: Whether to replace an output that exists.
+        options: Options of the format, keyed "FORMAT.KEY".
+
+    Returns:
+        The path.
+
+    >>> ctsdk.save(ctsdk.Volume(np.ones((2, 3, 4)), ctsdk.Grid((2, 3, 4))), "ones.zarr").name
+    'ones.zarr'
+    """
     if (kind := kind_of(value)) is None:
         raise CtsdkError(f"A {type(value).__name__} cannot be saved; a Part, Plan, Scan or Volume can.")
     if suffix(path) != ".zarr":

@@ -13,7 +13,18 @@ from ctsdk.io.urls import RemoteFolder, draft_name
 
 
 def default_output(source: PathLike, kind: str) -> Path:
-    """`<stem>.<kind>.zarr` in the current folder: gear.stl and gear.part.zarr both give gear.plan.zarr."""
+    """The name that a command gives its result when the user gives none.
+
+    Args:
+        source: The command's input.
+        kind: What it makes, such as "plan".
+
+    Returns:
+        `STEM.KIND.zarr` in the current folder.
+
+    >>> [ctsdk.default_output(source, "plan").name for source in ("cad/gear.stl", "gear.part.zarr")]
+    ['gear.plan.zarr', 'gear.plan.zarr']
+    """
     name = Path(source).resolve().name
     stem = Path(name[: len(name) - len(suffix(name))] or name)
     if suffix(name) == ".zarr" and stem.suffix in (".part", ".plan", ".scan"):

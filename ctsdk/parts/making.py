@@ -27,7 +27,22 @@ Source = PathLike | Volume | Sequence[PathLike | Volume]
 def phantom(
     name: str, variant: int = 0, *, voxel_size: float = 0.4, output: PathLike | None = None, force: bool = False
 ) -> Part:
-    """`heart-gear`, `round-heart-gear` or `dent-gear`, with a pore at one of six sites and a region around it."""
+    """Make a test part: a gear with one pore, and a region of interest around that.
+
+    Args:
+        name: "heart-gear", "round-heart-gear" or "dent-gear".
+        variant: Which of six sites has the pore, from 0 to 5.
+        voxel_size: In mm.
+        output: A file to save the result to. Without one, nothing is written.
+        force: Whether to replace an output that exists.
+
+    Returns:
+        The part.
+
+    >>> gear = ctsdk.phantom("dent-gear", voxel_size=4)
+    >>> len(gear.defects), len(gear.regions)
+    (1, 1)
+    """
     from ctsdk.parts.gears import gear
 
     claim_output(output, "part", force)
@@ -47,9 +62,26 @@ def import_part(
     output: PathLike | None = None,
     force: bool = False,
 ) -> Part:
-    """A part from a mesh, from several with a material each, or from a volume.
+    """Make a part from a mesh, from several meshes with a material each, or from a volume.
 
-    `roi` and `defect` are balls to store with it: the default regions, and known pores.
+    Args:
+        source: STL, OBJ, PLY, 3MF or STEP files; or one volume or its file.
+        material: One for all, or one for each mesh, such as "Al" or "steel".
+        units: The unit of a mesh that declares none, such as "mm" or "in".
+        voxel_size: In mm: that of the voxels into which meshes are turned, or that of a volume whose file gives none.
+        roi: The default regions of interest, each a `Ball` or x, y, z and radius in mm.
+        defect: Known pores, in the same forms.
+        output: A file to save the result to. Without one, nothing is written.
+        force: Whether to replace an output that exists.
+
+    Returns:
+        The part.
+
+    >>> import trimesh
+    >>> _ = trimesh.creation.box((20, 10, 10)).export("block.stl")
+    >>> block = ctsdk.import_part("block.stl", "Al", units="mm", voxel_size=1, roi=(5, 0, 0, 3))
+    >>> round(float(block.volumes[0]))
+    2000
     """
     sources = listed(source)
     claim_output(output, "part", force)
@@ -88,7 +120,7 @@ def import_part(
 
 
 def as_part(source: Source | Part, material: Materials, units: str | None, voxel_size: float | None) -> Part:
-    """What ``object`` names: a part, or what `import_part` makes one of."""
+    """What `object` names: a part, or what `import_part` makes one of."""
     first, *others = listed(source) or [None]
     if not others and is_path(first) and (suffix(first) == ".zarr" or find_format(first, "part")):
         first = load(first)
@@ -104,7 +136,7 @@ def as_part(source: Source | Part, material: Materials, units: str | None, voxel
 
 
 def as_fixture(source: Part | PathLike | None, material: Materials) -> Part | None:
-    """What ``fixture`` names: a stored part, or a mesh in mm."""
+    """What `fixture` names: a stored part, or a mesh in mm."""
     if source is None:
         if listed(material):
             raise CtsdkError("`fixture_material` needs `fixture`.")

@@ -43,12 +43,28 @@ def select(
     force: bool = False,
     **settings: Unpack[TaskSettings],
 ) -> Plan:
-    """The `k` views that best show a pore of diameter `defect_size` in the regions `roi` of a part.
+    """Plan a scan: choose the `k` views that best show a pore in the regions of interest of a part.
 
-    `candidates` is a number of directions spread over the sphere (1,000 by default), or the poses that the rig
-    can reach. If `object` is a scan, they are its views. The default selector is that of `model`, or else `auto`.
-    `elevation`, `azimuth`, `blocked` and `clearance` limit the poses, as the scanner's keys of those names do.
-    With `predict`, the plan's error is predicted beside that of the plain scans.
+    Args:
+        object: A part, meshes or a volume, or their files. For a scan, the choice is among its views.
+        k: The number of views.
+        selector: A selector's name, or the object. Default: that of `model`, or else "auto".
+        model: The folder of a trained model.
+        predict: Whether to predict the plan's error, beside that of the plain scans, by a trial simulation.
+        seed: The seed of all random draws.
+        output: A file to save the result to. Without one, nothing is written.
+        report: An HTML file for a report.
+        force: Whether to replace an output that exists.
+        **settings: The `TaskSettings`: the regions `roi`, the `defect_size`, the `scanner`, its limits and more.
+
+    Returns:
+        The plan, with its views in a short scanning order.
+
+    >>> gear = ctsdk.phantom("dent-gear", voxel_size=4)
+    >>> scanner = ctsdk.Scanner(detector_shape=(30, 32), spectrum=((100, 1),))
+    >>> plan = ctsdk.select(gear, 6, selector="uniform", predict=False, scanner=scanner, defect_size=14)
+    >>> plan.views.shape
+    (6, 30, 32)
     """
     claim_output(output, "plan", force)
     claim(report, force, (".html", ".htm"))

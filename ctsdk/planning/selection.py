@@ -8,10 +8,17 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """`indices` are k different candidates, in any order. `scores` may rate every candidate.
+    """What a selector gives.
 
-    `diagnostics` is any JSON. `directions`, (k, 3), may say where the chosen sources should ideally be;
-    if the task is `movable`, they are moved there.
+    Attributes:
+        indices: k different candidates, in any order.
+        scores: A value for every candidate, if the selector rates them.
+        diagnostics: Any JSON, which the plan keeps.
+        directions: (k, 3): where the chosen sources should ideally be. If the task is `movable`, they are moved there.
+
+    >>> scores = np.array([0.2, 0.9, 0.5])
+    >>> ctsdk.Selection(np.argsort(-scores)[:2], scores).indices.tolist()
+    [1, 2]
     """
 
     indices: np.ndarray

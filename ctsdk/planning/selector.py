@@ -1,23 +1,29 @@
 """Selectors choose the views of a plan."""
 
 from abc import ABC, abstractmethod
-from pathlib import Path
 
 import numpy as np
 
-from ctsdk._base.errors import CtsdkError
-from ctsdk.interfaces.plugin import Plugin
+from ctsdk.interfaces.plugin import ModelPlugin
 from ctsdk.planning.selection import Selection
 from ctsdk.planning.task import Task
 
 
-class Selector(Plugin, ABC):
-    kind = "selector"
+class Selector(ModelPlugin, ABC):
+    """A plugin that chooses the views of a plan. A subclass writes `select`.
 
-    def load(self, model: Path | None = None, device: str | None = None) -> None:
-        """Get ready to select with a trained model's folder."""
-        if model is not None:
-            raise CtsdkError(f"The selector {self.name} takes no trained model; leave out `model`.")
+    >>> class Clearest(ctsdk.Selector):
+    ...     name = "clearest"
+    ...     def select(self, task, k, seed):
+    ...         return ctsdk.Selection(np.argsort(-task.detectability)[:k])
+    >>> gear = ctsdk.phantom("dent-gear", voxel_size=4)
+    >>> scanner = ctsdk.Scanner(detector_shape=(30, 32), spectrum=((100, 1),))
+    >>> plan = ctsdk.select(gear, 6, selector=Clearest(), predict=False, scanner=scanner, candidates=40, defect_size=14)
+    >>> plan.selector, len(plan)
+    ('clearest', 6)
+    """
+
+    kind = "selector"
 
     @abstractmethod
     def select(self, task: Task, k: int, seed: int) -> Selection:

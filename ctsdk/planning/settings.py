@@ -32,7 +32,13 @@ FOR_PARTS = "scanner", "candidates", "part_pose", "clearance", "fixture", "mater
 
 
 class TaskSettings(TypedDict, total=False):
-    """The keywords that describe a task to `select`, `make_task` and `evaluate`. Units are mm and degrees."""
+    """The keywords that describe a task to `select`, `make_task` and `evaluate`. Units are mm and degrees.
+
+    >>> settings = ctsdk.TaskSettings(candidates=40, defect_size=14, elevation=(-30, 30))
+    >>> gear = ctsdk.phantom("dent-gear", voxel_size=4)
+    >>> ctsdk.make_task(gear, **settings).defect_size
+    14
+    """
 
     roi: Any
     """The regions, each a `Ball` or x, y, z and radius. Default: the part's own, or else all of it."""
@@ -71,7 +77,21 @@ class TaskSettings(TypedDict, total=False):
 
 
 def make_task(object: Part | Scan | Source, **settings: Unpack[TaskSettings]) -> Task:
-    """The task that `select` gives its selector, from the same arguments."""
+    """Make the task that `select` gives its selector, from the same arguments.
+
+    Args:
+        object: A part, meshes or a volume, or their files. For a scan, the candidates are its views.
+        **settings: The `TaskSettings`.
+
+    Returns:
+        The task.
+
+    >>> gear = ctsdk.phantom("dent-gear", voxel_size=4)
+    >>> scanner = ctsdk.Scanner(detector_shape=(30, 32), spectrum=((100, 1),))
+    >>> task = ctsdk.make_task(gear, scanner=scanner, candidates=40, defect_size=14)
+    >>> len(task.candidates)
+    40
+    """
     for key in settings.keys() - (known := TaskSettings.__annotations__):
         raise TypeError(f"A task has no setting '{key}'.{suggest(key, known)}")
     given = SimpleNamespace(**dict.fromkeys(known) | {"defect_size": 2.0} | settings)

@@ -40,6 +40,7 @@ class Setup:
 
     @property
     def part(self) -> Part:
+        """The subject, for a selector that needs a model. A scan is refused."""
         if not isinstance(self.subject, Part):
             raise CtsdkError("This selector needs the part's model as `object`. `ranking` and `uniform` take a scan.")
         return self.subject
@@ -66,6 +67,7 @@ class Setup:
 
     @cached_property
     def candidates(self) -> Trajectory:
+        """The views to choose from, in the part's coordinates."""
         return self.poses.transformed(np.linalg.inv(self.part_pose))
 
     @cached_property

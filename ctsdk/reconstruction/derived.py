@@ -37,7 +37,24 @@ class _Derived(Scan):
 
 
 def derived_scan(scan: Scan, read: Reader, **changes: Any) -> Scan:
-    """`scan` with `changes` to its fields, whose line integrals and weights come from `read`."""
+    """A scan whose views are computed from another's as they are read, so that it streams as that does.
+
+    Args:
+        scan: The scan to start from.
+        read: Gives one view's line integrals and statistical weights, as `Scan.read` does.
+        **changes: New values for the scan's fields, such as `views`.
+
+    Returns:
+        The new scan.
+
+    >>> views = ctsdk.testing.free_poses(4, distance=100, pixel=2, shape=(12, 16))
+    >>> scan = ctsdk.Scan(0.05 * ctsdk.testing.Blob(2, (0, 0, 0)).projections(views), views)
+    >>> def doubled(view):
+    ...     values, weights = scan.read(view)
+    ...     return 2 * values, weights / 4
+    >>> np.allclose(ctsdk.derived_scan(scan, doubled).projections[0], 2 * scan.projections[0])
+    True
+    """
     values = {item.name: getattr(scan, item.name) for item in fields(Scan)} | changes
     values["projections"] = _Projections(read, values["views"].shape)
     return _Derived(**values)

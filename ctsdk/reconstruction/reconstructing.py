@@ -48,15 +48,38 @@ def reconstruct(
     output: PathLike | None = None,
     force: bool = False,
 ) -> Volume:
-    """Attenuation in 1/mm, in the part's coordinates.
+    """Reconstruct a scan: solve A x = p for the attenuation x, given the line integrals p.
 
     The grid is that of the scanned part, or else what the views see around the origin.
-    `shape` (z, y, x), `voxel_size` and `center` (x, y, z) change it.
-    With a `plan` that was selected from this scan, only its views are used.
 
-    A `prior` (a part, meshes in `material` and `units`, or a good part's volume) is registered to the scan, and only
-    the difference from it is reconstructed. Without one, beam hardening is corrected if the spectrum and a single
-    material are known, from the scan or from `scanner` and `material`, unless `correct` is False.
+    Args:
+        scan: The scan, or its file.
+        method: "art", "sirt", "cgls", "tv", "fdk", another reconstructor's name, or the object.
+        prior: A part, meshes, or a good part's volume. It is registered to the scan, and only the difference from it is
+            reconstructed.
+        plan: A plan that was selected from this scan. Only its views are used.
+        iterations: The passes over all views, for a method that iterates.
+        voxel_size: Changes the grid's voxel size, in mm.
+        shape: Changes the grid's number of voxels, as (z, y, x).
+        center: Changes the grid's centre, as (x, y, z) in mm.
+        material: That of each mesh of `prior`. Without one, the material to correct beam hardening for.
+        units: The unit of a mesh of `prior` that declares none.
+        scanner: A scanner or its TOML file, whose spectrum and dose replace the scan's.
+        correct: Without `prior`, whether to correct beam hardening if the spectrum and a single material are known.
+        projector: A projector's name, or the object. Default: the fastest that works.
+        device: "cpu", "cuda" or "mps". Default: the fastest that works.
+        options: Options of the plugins, keyed "PLUGIN.KEY".
+        output: A file to save the result to. Without one, nothing is written.
+        force: Whether to replace an output that exists.
+
+    Returns:
+        The attenuation in 1/mm, in the part's coordinates.
+
+    >>> views = ctsdk.testing.free_poses(20, distance=100, pixel=1.3, shape=(24, 24))
+    >>> blob, grid = ctsdk.testing.Blob(2.5, (0, 0, 0)), ctsdk.Grid((16, 16, 16))
+    >>> volume = ctsdk.reconstruct(ctsdk.Scan(0.05 * blob.projections(views), views, grid=grid), "sirt")
+    >>> ctsdk.testing.error(volume.data, 0.05 * blob.volume(grid)) < 0.1
+    True
     """
     claim_output(output, "volume", force)
     data, materials = _chosen(scan, plan, scanner), listed(material)

@@ -1,4 +1,4 @@
-"""Finding where a part overflows the detector."""
+"""Finding truncation: where a part's shadow runs off the detector."""
 
 import numpy as np
 
@@ -9,9 +9,19 @@ SOLID = 0.05  # of a view's largest line integrals: more than a poor flat field 
 
 
 def overflowing_rays(scan: Scan) -> tuple[np.ndarray, np.ndarray]:
-    """(n, 3) sources and directions, in the part's coordinates, of some rays that cross material at a detector's edge.
+    """Find truncation: some rays that cross material at the edge of a detector.
 
-    There are none if the part stays within the views.
+    Args:
+        scan: The scan to look at.
+
+    Returns:
+        The rays' (n, 3) sources and (n, 3) directions, in the part's coordinates. There are none if the part stays
+        within the views.
+
+    >>> views = ctsdk.testing.free_poses(4, distance=100, pixel=2, shape=(12, 16))
+    >>> small, large = (ctsdk.testing.Blob(width, (0, 0, 0)).projections(views) / 100 for width in (2, 6))
+    >>> [len(ctsdk.overflowing_rays(ctsdk.Scan(images, views))[0]) > 0 for images in (small, large)]
+    [False, True]
     """
     views, (rows, cols), found = scan.part_views, scan.views.detector_shape, []
     pieces = [(slice(side, side + 2), part) for side in _ends(rows) for part in _pieces(cols)]

@@ -5,7 +5,7 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import TypedDict
 
 from ctsdk._base.errors import CtsdkError, suggest
 from ctsdk._base.paths import PathLike
@@ -23,10 +23,31 @@ USES = {
 }
 
 
-def new_plugin(kind: str, name: str, output: PathLike | None = None, *, force: bool = False) -> dict[str, Any]:
-    """Write the package ctsdk-NAME, a small working plugin with its tests, into the folder `output`.
+class NewPlugin(TypedDict):
+    """What `new_plugin` wrote."""
 
-    `force` writes over an earlier package of that name, and keeps any other files in its folder.
+    output: Path
+    package: str
+    code: Path
+    """The file to edit."""
+    use: str
+    """A command that uses the plugin."""
+
+
+def new_plugin(kind: str, name: str, output: PathLike | None = None, *, force: bool = False) -> NewPlugin:
+    """Write the package ctsdk-NAME: a small working plugin with its tests, to start from.
+
+    Args:
+        kind: Such as "reconstructor" or "selector".
+        name: The plugin's name, of a-z, 0-9, - and _.
+        output: The package's folder. Default: ctsdk-NAME.
+        force: Write over an earlier package of that name. Any other files in its folder are kept.
+
+    Returns:
+        The folder, the package's name, the file to edit, and a command that uses the plugin.
+
+    >>> ctsdk.new_plugin("selector", "spiral")["code"].as_posix()
+    'ctsdk-spiral/ctsdk_spiral/selector.py'
     """
     kind, name = kind.lower(), name.lower().removeprefix("ctsdk-").removeprefix("ctsdk_")
     if kind not in KINDS:

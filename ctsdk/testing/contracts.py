@@ -11,13 +11,23 @@ import ctsdk
 from ctsdk.chest.result import sample
 from ctsdk.interfaces.registry import registry, why_unavailable
 from ctsdk.testing.shapes import Blob, Ellipsoids, error, free_poses
+from ctsdk.training.folder import loaded_plugin
 
 
 class Contract:
-    """A subclass names an installed plugin. Its tests skip where the plugin says that it cannot run."""
+    """The base of the pytest suites that check a plugin against its interface.
+
+    A subclass gives the plugin as its `name`. Its tests skip where the plugin says that it cannot run.
+
+    >>> class TestArt(ctsdk.testing.ReconstructorContract):
+    ...     name, options = "art", {"iterations": 5}
+    >>> issubclass(TestArt, ctsdk.testing.Contract)
+    True
+    """
 
     kind: ClassVar[str]
-    name: ClassVar[str]
+    name: ClassVar[str | ctsdk.Plugin]
+    """An installed plugin's name, or a plugin object. A format must be installed, as its extension picks it."""
     options: ClassVar[dict[str, Any]] = {}
     """The plugin's options, without its name in front."""
 
@@ -30,24 +40,30 @@ class Contract:
 
     @pytest.fixture
     def plugin(self, model: Path | None) -> Any:
-        found = registry().classes(self.kind).get(self.name)
-        if found and (reason := why_unavailable(found)):
+        if reason := why_unavailable(found := self._class()):
             pytest.skip(reason)
-        plugin = ctsdk.create_plugin(self.kind, self.name, {f"{self.name}.{k}": v for k, v in self.options.items()})
-        if hasattr(plugin, "load"):
-            plugin.load(model, self.device)
-        return plugin
+        options = {f"{found.name}.{key}": value for key, value in self.options.items()}
+        if hasattr(found, "load"):
+            return loaded_plugin(self.kind, self.name, model, options, self.device)
+        return ctsdk.create_plugin(self.kind, self.name, options)
+
+    def _class(self) -> type[ctsdk.Plugin]:
+        found = registry().classes(self.kind).get(self.name) if isinstance(self.name, str) else type(self.name)
+        assert found, f"Not installed, or faulty: {registry().failures}"
+        return found
 
     def test_it_is_listed_and_refuses_an_unknown_option(self) -> None:
-        plugin = registry().classes(self.kind).get(self.name)
-        assert plugin, f"Not installed, or faulty: {registry().failures}"
-        assert plugin.__doc__, "`ctsdk plugins` shows the first line of the class's docstring."
+        assert self._class().__doc__, "`ctsdk plugins` shows the first line of the class's docstring."
         with pytest.raises(ctsdk.CtsdkError, match="no_such_option"):
-            plugin(no_such_option=1)
+            self._class()(no_such_option=1)
 
 
 class ReconstructorContract(Contract):
-    """A smooth shape comes back from a circle, and from free poses unless those are refused."""
+    """A smooth shape comes back from a circle, and from free poses unless those are refused.
+
+    >>> class TestSirt(ctsdk.testing.ReconstructorContract):
+    ...     name, tolerance = "sirt", 0.1
+    """
 
     kind = "reconstructor"
     projector: ClassVar[str | None] = "cpu"
@@ -103,17 +119,19 @@ class ReconstructorContract(Contract):
 
 
 class SelectorContract(Contract):
-    """k different candidates, the same for the same seed, with or without a region."""
+    """k different candidates, the same for the same seed, with or without a region.
+
+    >>> class TestUniform(ctsdk.testing.SelectorContract):
+    ...     name = "uniform"
+    """
 
     kind = "selector"
 
     @pytest.fixture
     def task(self) -> ctsdk.Task:
         """A coarse gear and 40 candidates. Override this fixture to test on another task."""
-        gear, rig = (
-            ctsdk.phantom("dent-gear", voxel_size=4),
-            ctsdk.Scanner(detector_shape=(30, 32), spectrum=((100, 1),)),
-        )
+        gear = ctsdk.phantom("dent-gear", voxel_size=4)
+        rig = ctsdk.Scanner(detector_shape=(30, 32), spectrum=((100, 1),))
         return ctsdk.make_task(gear, scanner=rig, candidates=40, defect_size=14, projector="cpu")
 
     def test_the_same_seed_gives_the_same_k_views(self, plugin: Any, task: ctsdk.Task) -> None:
@@ -127,7 +145,11 @@ class SelectorContract(Contract):
 
 
 class TokenizerContract(Contract):
-    """Grids of whole numbers, from which a picture or a volume comes back better than its mean would."""
+    """Grids of whole numbers, from which a picture or a volume comes back better than its mean would.
+
+    >>> class TestVqgan(ctsdk.testing.TokenizerContract):
+    ...     name = "vqgan"
+    """
 
     kind = "tokenizer"
 
@@ -142,7 +164,11 @@ class TokenizerContract(Contract):
 
 
 class GeneratorContract(Contract):
-    """Finite volumes in HU from one radiograph or two, the same for the same seed."""
+    """Finite volumes in HU from one radiograph or two, the same for the same seed.
+
+    >>> class TestUnet(ctsdk.testing.GeneratorContract):
+    ...     name, device = "unet", "cpu"
+    """
 
     kind = "generator"
 
@@ -151,9 +177,7 @@ class GeneratorContract(Contract):
         """A prepared PA and lateral."""
         from PIL import Image
 
-        from ctsdk.chest.example import example_radiographs
-
-        return [np.asarray(Image.open(path), np.float32) / 255 for path in example_radiographs()]
+        return [np.asarray(Image.open(path), np.float32) / 255 for path in ctsdk.chest.example_radiographs()]
 
     def test_samples_differ_if_it_says_so(self, plugin: Any, radiographs: list[np.ndarray]) -> None:
         first, second = sample(plugin, radiographs[0], radiographs[1], 2, 0)
@@ -166,7 +190,11 @@ class GeneratorContract(Contract):
 
 
 class FormatContract(Contract):
-    """What is saved loads again, and a damaged file is refused by name."""
+    """What is saved loads again, and a damaged file is refused by name.
+
+    >>> class TestNifti(ctsdk.testing.FormatContract):
+    ...     name = "nifti"
+    """
 
     kind = "format"
 
@@ -179,7 +207,7 @@ class FormatContract(Contract):
     def test_what_is_saved_loads_again(self, plugin: Any, value: Any, tmp_path: Path) -> None:
         if not (plugin.does("read") and plugin.does("write")):
             pytest.skip("The format does not both read and write.")
-        loaded = ctsdk.load(ctsdk.save(value, tmp_path / f"saved{plugin.extensions[0]}"))
+        loaded: Any = ctsdk.load(ctsdk.save(value, tmp_path / f"saved{plugin.extensions[0]}"))
         assert type(loaded) is type(value)
         if isinstance(value, ctsdk.Volume):
             assert loaded.grid.matches(value.grid) and error(loaded.data, value.data) < 1e-4

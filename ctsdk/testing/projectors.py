@@ -61,7 +61,11 @@ def _landings(view: ctsdk.Trajectory) -> tuple[np.ndarray, np.ndarray, np.ndarra
 
 
 class ProjectorContract(Contract):
-    """Exact line integrals from any pose, the adjoint, `spread`, subsets, and each kind of array."""
+    """Exact line integrals from any pose, the adjoint, `spread`, subsets, and each kind of array.
+
+    >>> class TestCpu(ctsdk.testing.ProjectorContract):
+    ...     name = "cpu"
+    """
 
     kind = "projector"
     tolerance = 0.02

@@ -27,7 +27,24 @@ def free_poses(
     tilt: float = 0.0,
     center: ArrayLike = (0, 0, 0),
 ) -> Trajectory:
-    """Random directions and rolls at a magnification of 4/3; `tilt` also tilts, shifts and mirrors detectors."""
+    """Views from random directions with random rolls, at a magnification of 4/3.
+
+    Args:
+        count: The number of views.
+        seed: The seed of all random draws.
+        distance: From the source to `center`, in mm.
+        pixel: The detector's pitch, in mm.
+        shape: The detector's rows and columns.
+        tilt: Above 0, each detector is also tilted by up to this many radians about each axis, shifted, and perhaps
+            mirrored.
+        center: The point that the views face, in mm.
+
+    Returns:
+        The views.
+
+    >>> ctsdk.testing.free_poses(4, shape=(12, 16)).shape
+    (4, 12, 16)
+    """
     random = np.random.default_rng(seed)
     turns = Rotation.random(count, random)
     tilted = turns * Rotation.from_rotvec(tilt * random.uniform(-1, 1, (count, 3)))
@@ -40,7 +57,18 @@ def free_poses(
 
 
 def rays(views: Trajectory) -> tuple[np.ndarray, np.ndarray]:
-    """Sources and unit directions, from the documented formula for a pixel's place."""
+    """Each pixel's ray, from the documented formula for a pixel's place.
+
+    Args:
+        views: The views.
+
+    Returns:
+        The (view, 1, 1, 3) sources in mm, and the (view, row, column, 3) unit directions.
+
+    >>> sources, directions = ctsdk.testing.rays(ctsdk.testing.free_poses(4, shape=(12, 16)))
+    >>> sources.shape, directions.shape
+    ((4, 1, 1, 3), (4, 12, 16, 3))
+    """
     rows, cols = views.detector_shape
     source, detector, u, v = (views.vectors[:, None, None, i : i + 3] for i in (0, 3, 6, 9))
     r, c = np.arange(rows)[:, None, None], np.arange(cols)[:, None]
@@ -49,16 +77,22 @@ def rays(views: Trajectory) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Ellipsoids:
-    """Three ellipsoids with sharp edges, within `scale` mm of `center`."""
+    """A phantom of ellipsoids with sharp edges, whose line integrals are known exactly.
+
+    Args:
+        scale: They lie within this many mm of `center`.
+        center: As x, y, z in mm.
+        parts: Each one's value, centre, half axes and rotation vector, in a cube from -1 to 1. Default: three.
+
+    >>> ball = ctsdk.testing.Ellipsoids(5, parts=[(1, (0, 0, 0), (1, 1, 1), (0, 0, 0))])
+    >>> round(float(ball.projections(ctsdk.testing.free_poses(1, shape=(1, 1)))[0, 0, 0]), 3)
+    10.0
+    """
 
     def __init__(self, scale: float, center: ArrayLike = (0, 0, 0), parts: Sequence[Any] = ELLIPSOIDS) -> None:
         self.parts = [
-            (
-                value,
-                np.multiply(middle, scale) + center,
-                Rotation.from_rotvec(turn).as_matrix() / np.multiply(axes, scale),
-            )
-            for value, middle, axes, turn in parts
+            (value, np.multiply(at, scale) + center, Rotation.from_rotvec(turn).as_matrix() / np.multiply(axes, scale))
+            for value, at, axes, turn in parts
         ]
 
     def volume(self, grid: Grid) -> np.ndarray:
@@ -74,7 +108,7 @@ class Ellipsoids:
         return volume
 
     def projections(self, views: Trajectory) -> np.ndarray:
-        """From the source onwards."""
+        """The exact (view, row, column) line integrals, from the source onwards."""
         (source, direction), total = rays(views), np.zeros(views.shape)
         for value, middle, to_ball in self.parts:
             start, step = (source - middle) @ to_ball, direction @ to_ball
@@ -86,23 +120,49 @@ class Ellipsoids:
 
 
 class Blob:
-    """A Gaussian, sampled at the voxel centres: the case in which a second interpolation costs the most."""
+    """A Gaussian phantom, whose line integrals are known exactly.
+
+        value = exp(-r² / 2 w²),    line integral = √(2π) w exp(-d² / 2 w²)
+
+    Here r is a point's distance from the centre, and d a ray's.
+
+    Args:
+        width: The standard deviation w, in mm.
+        center: As x, y, z in mm.
+
+    >>> blob = ctsdk.testing.Blob(2, (0, 0, 0))
+    >>> round(float(blob.projections(ctsdk.testing.free_poses(1, shape=(1, 1)))[0, 0, 0]), 2)
+    5.01
+    """
 
     def __init__(self, width: float, center: ArrayLike) -> None:
         self.width, self.center = width, np.array(center)
 
     def volume(self, grid: Grid) -> np.ndarray:
+        """The values at the voxel centres: the case in which a second interpolation costs the most."""
         x, y, z = (
             np.exp(-(((a - c) / self.width) ** 2) / 2) for a, c in zip(grid.coordinates(), self.center, strict=True)
         )
         return (x * y).astype(np.float32) * z.astype(np.float32)
 
     def projections(self, views: Trajectory) -> np.ndarray:
+        """The exact (view, row, column) line integrals."""
         source, direction = rays(views)
         miss = np.linalg.norm(np.cross(self.center - source, direction), axis=-1)
         return np.sqrt(2 * np.pi) * self.width * np.exp(-((miss / self.width) ** 2) / 2)
 
 
 def error(values: Any, truth: Any) -> float:
-    """The relative L2 error."""
+    """The relative L2 error, ‖values - truth‖ / ‖truth‖.
+
+    Args:
+        values: An array.
+        truth: What it should be.
+
+    Returns:
+        0 for equal arrays, and 1 for values that are all 0.
+
+    >>> ctsdk.testing.error(np.array([3, 5]), np.array([3, 4]))
+    0.2
+    """
     return float(np.linalg.norm(values - truth) / np.linalg.norm(truth))

@@ -24,7 +24,20 @@ _LARGEST_HALF = 6e4
 
 
 def describe(folder: PathLike, plugin: str | None = None) -> dict[str, Any]:
-    """A model's description: its `kind`, `plugin`, `settings`, `validation`, and the plugin's own `model`."""
+    """Read the description of a trained model.
+
+    Args:
+        folder: What `ctsdk.train` wrote.
+        plugin: If this name is given, the model of any other plugin is refused.
+
+    Returns:
+        Its `kind`, `plugin`, `settings` and `validation`, and the plugin's own description of its `model`.
+
+    >>> from pathlib import Path
+    >>> _ = Path("model.json").write_text('{"format_version": 1, "plugin": "mine", "model": {"width": 8}}')
+    >>> ctsdk.training.describe(".", "mine")["model"]
+    {'width': 8}
+    """
     path = Path(folder) / MODEL_DESCRIPTION
     if Path(folder).exists() and not path.exists():
         unfinished = (Path(folder) / CHECKPOINT).exists()
@@ -42,14 +55,40 @@ def describe(folder: PathLike, plugin: str | None = None) -> dict[str, Any]:
 
 
 def fingerprint(folder: PathLike) -> str:
-    """Names a model by its weights, since its path may not be recorded."""
+    """Name a model by its weights, since its path may not be recorded.
+
+    Args:
+        folder: What `ctsdk.train` wrote.
+
+    Returns:
+        The first 16 hexadecimal digits of the weights' SHA-256.
+
+    >>> import torch
+    >>> from safetensors.torch import save_file
+    >>> save_file({"weight": torch.ones(1, 1), "bias": torch.zeros(1)}, "weights.safetensors")
+    >>> len(ctsdk.training.fingerprint("."))
+    16
+    """
     path = Path(folder) / WEIGHTS
     with reading(path, "a weights file"), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def load_weights(folder: PathLike, module: torch.nn.Module, prefix: str = "") -> None:
-    """Fill a module with a model's weights, or with those whose names start with `prefix`."""
+    """Fill a network with a trained model's weights.
+
+    Args:
+        folder: What `ctsdk.train` wrote.
+        module: The network, which is changed in place.
+        prefix: Take only the weights whose names start with this, such as "encoder.".
+
+    >>> import torch
+    >>> from safetensors.torch import save_file
+    >>> save_file({"weight": torch.ones(1, 1), "bias": torch.zeros(1)}, "weights.safetensors")
+    >>> ctsdk.training.load_weights(".", layer := torch.nn.Linear(1, 1))
+    >>> layer.weight.item()
+    1.0
+    """
     from safetensors.torch import load_file
 
     path = Path(folder) / WEIGHTS

@@ -58,20 +58,41 @@ def means(figures: Mapping[str, Sequence[float]]) -> dict[str, float]:
 
 
 def summed(tensor: Tensor) -> Tensor:
-    """Add the other processes' values to a tensor."""
+    """Sum a tensor over the processes that torchrun started. Every process must call it.
+
+    Args:
+        tensor: This process's values. They are replaced by the sum.
+
+    Returns:
+        The same tensor.
+
+    >>> import torch
+    >>> ctsdk.training.summed(torch.ones(2)).tolist()  # in a single process
+    [1.0, 1.0]
+    """
     if count() > 1:
         distributed.all_reduce(tensor)
     return tensor
 
 
 def wait_for_all() -> None:
-    """Go on once every process has come this far."""
+    """Go on once every process that torchrun started has come this far. A single process goes on at once.
+
+    >>> ctsdk.training.wait_for_all()
+    """
     if count() > 1:
         distributed.barrier()
 
 
 def follow_first(tensors: Iterable[Tensor]) -> None:
-    """Give every process the first one's values."""
+    """Give every process that torchrun started the first one's values. Every process must call it.
+
+    Args:
+        tensors: They are changed in place.
+
+    >>> import torch
+    >>> ctsdk.training.follow_first(torch.nn.BatchNorm1d(4).buffers())
+    """
     if count() > 1:
         for tensor in tensors:
             shared = tensor.detach().contiguous()

@@ -54,12 +54,30 @@ def train(
     device: str | None = None,
     scheduler: str | None = None,
 ) -> TrainingResult:
-    """Train a tokenizer, generator or selector into the model folder `output`.
+    """Train a tokenizer, generator or selector. `TrainingJob` shows how to make a plugin trainable.
 
-    `options` change the preset's settings and are keyed "PLUGIN.KEY". `uses` are trained models to build on.
-    `k`, `scanner` and `candidates` are short for a selector's settings of those names.
-    With `resume`, an interrupted training goes on from its last checkpoint, to the same weights.
-    With `scheduler`, the address of a Dask scheduler, its workers simulate and label a selector's parts.
+    Args:
+        kind: "tokenizer", "generator" or "selector".
+        inputs: Prepared datasets; for a selector, parts.
+        output: The model's folder.
+        plugin: A trainable plugin's name, or the object. Default: "vqgan", "gpt" or "ranking", by kind.
+        preset: Which of the plugin's settings to start from. Default: its first.
+        uses: Folders of trained models to build on.
+        k: Short for a selector's setting of that name: the number of views.
+        scanner: Short for a selector's setting of that name: a scanner's TOML file.
+        candidates: Short for a selector's setting of that name: a number of directions, or a table of poses.
+        options: Changes to the preset's settings, keyed "PLUGIN.KEY".
+        resume: Go on from the last checkpoint of an interrupted training, to the same weights.
+        force: Whether to replace an output that exists.
+        seed: The seed of all random draws.
+        device: "cpu", "cuda" or "mps". Default: the fastest that works.
+        scheduler: The address of a Dask scheduler, whose workers then simulate and label a selector's parts.
+
+    Returns:
+        The `model` folder, the `best_step` whose weights it holds, the `validation` figures there, and the `history`.
+
+    >>> result = ctsdk.train("generator", "chests.zarr", "model", plugin="unet")  # doctest: +SKIP
+    >>> chest = ctsdk.generate(*ctsdk.chest.example_radiographs(), model=result.model)  # doctest: +SKIP
     """
     trainable = _trainable(kind, plugin)
     if scheduler is not None and kind != "selector":

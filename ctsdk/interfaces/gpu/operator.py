@@ -26,11 +26,22 @@ _one_at_a_time = threading.Lock()  # the libraries keep the views of a call in g
 
 
 class GpuOperator(Operator):
-    """For a library that projects ray by ray along whole lines, and back projects voxel by voxel.
+    """An operator for a GPU library that projects ray by ray along whole lines, and back projects voxel by voxel.
 
     A subclass writes `_project`, `_smear` and `_falloff`, on tensors. It gets the views around the grid's centre, in
-    batches that fit. This class starts each ray at its source, and replaces the library's weights: with those of
-    the adjoint, or with none for `spread`. The two kernels interpolate differently, so the adjoint is not exact.
+    batches that fit. This class starts each ray at its source, and replaces the library's distance weights: with those
+    of the adjoint, or with none for `spread`. The two kernels interpolate differently, so the adjoint is not exact.
+
+    Args:
+        grid: Where the volumes' voxels lie.
+        views: The views, in the same coordinates.
+        gpu: "cuda", or one GPU such as "cuda:1".
+
+    >>> sorted(ctsdk.GpuOperator.__abstractmethods__)
+    ['_falloff', '_project', '_smear']
+    >>> operator = ctsdk.projector(ctsdk.Grid((8, 8, 8)), ctsdk.testing.free_poses(4), "astra")  # doctest: +SKIP
+    >>> isinstance(operator, ctsdk.GpuOperator)  # doctest: +SKIP
+    True
     """
 
     on_host: ClassVar[bool] = False
@@ -105,7 +116,7 @@ class GpuOperator(Operator):
         self._add_weighted(projections, out, cones.depth(self._centred), cones.scaled)
 
     def _add_weighted(self, projections: Array, out: Array, wanted: np.ndarray, scale: cones.Scale) -> None:
-        """Back project with the falloff `wanted`. A view goes alone unless the library's is a multiple of that."""
+        """Back project with the distance weight `wanted`. A view goes alone unless the library's is in proportion."""
         projections, out, own = as_tensor(projections), as_tensor(out), self._falloff(self._centred)
         gains = cones.gains(own, wanted, self.grid)
         for batch in self._batches(self._single | np.isnan(gains)):
@@ -136,7 +147,7 @@ class GpuOperator(Operator):
         return volume.where(self._field(cones.depth(self._centred[batch])) > 0, 0)
 
     def _mended(self, back: Tensor, batch: slice) -> Tensor:
-        """A weight is infinite where its falloff is zero, which is in the grid only if the source is very near."""
+        """A distance weight is infinite where `_falloff` is 0, which is in the grid only for a very near source."""
         near = self._single[batch.start] or cones.at_corners(self._falloff(self._centred[batch]), self.grid).min() <= 0
         return back.nan_to_num_(0, 0, 0) if near else back
 

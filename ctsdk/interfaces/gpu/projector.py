@@ -22,7 +22,18 @@ def has_driver() -> bool:
 
 
 class GpuProjector(Projector):
-    """A projector on an NVIDIA GPU. It is available once it has got a small projection right on this machine."""
+    """A projector on an NVIDIA GPU. It is available once it has got a small projection right on this machine.
+
+    A subclass writes `missing`, `unsafe` and `operator`, which returns a `GpuOperator`.
+
+    >>> class Mine(ctsdk.GpuProjector):
+    ...     name = "mine"
+    ...     @classmethod
+    ...     def missing(cls):
+    ...         return "Its library is not installed."
+    >>> Mine.unavailable()
+    'Its library is not installed.'
+    """
 
     devices = ("cuda",)
     _proven: ClassVar[bool] = False

@@ -3,15 +3,14 @@
 Each imports its reader or writer on use, so that a command loads only the libraries of the formats that it meets.
 """
 
+from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ctsdk.data.acquisition import Acquisition, Pitch, Shape
 from ctsdk.interfaces.format import Format
 from ctsdk.interfaces.hooks import hookimpl
-
-if TYPE_CHECKING:
-    from ctsdk.data.acquisition import Acquisition, Pitch, Shape
 
 
 def _on_use(function: str) -> Any:
@@ -75,8 +74,6 @@ class Dicom(Format):
 
     @classmethod
     def recognizes(cls, path: Path) -> bool:
-        from itertools import islice
-
         from pydicom.misc import is_dicom
 
         return path.is_file() or any(file.is_file() and is_dicom(file) for file in islice(path.rglob("*"), 200))
@@ -90,8 +87,7 @@ class Poses(Format):
 
     name, holds, extensions = "poses", "plan", (".csv", ".tsv")
 
-    def read_geometry(self, path: Path, detector_shape: "Shape", pixel_size: "Pitch") -> "Acquisition":
-        from ctsdk.data.acquisition import Acquisition
+    def read_geometry(self, path: Path, detector_shape: Shape, pixel_size: Pitch) -> Acquisition:
         from ctsdk.io.formats.poses import read_views
 
         return Acquisition(read_views(path, detector_shape, pixel_size))
@@ -129,7 +125,7 @@ class OpenCT(Format):
     def recognizes(cls, path: Path) -> bool:
         return _mentions(path, b"OpenCTJSON")
 
-    def read_geometry(self, path: Path, detector_shape: "Shape", pixel_size: "Pitch") -> "Acquisition":
+    def read_geometry(self, path: Path, detector_shape: Shape, pixel_size: Pitch) -> Acquisition:
         from ctsdk.io.formats.openct import read_openct
 
         return read_openct(path)
@@ -142,7 +138,7 @@ class Nikon(Format):
 
     name, holds, extensions = "nikon", "plan", (".xtekct",)
 
-    def read_geometry(self, path: Path, detector_shape: "Shape", pixel_size: "Pitch") -> "Acquisition":
+    def read_geometry(self, path: Path, detector_shape: Shape, pixel_size: Pitch) -> Acquisition:
         from ctsdk.io.formats.nikon import read_nikon
 
         return read_nikon(path, detector_shape)

@@ -14,7 +14,20 @@ CHUNK_BYTES = 2**22
 
 
 def kept_example(path: Path, make: Callable[[], Mapping[str, np.ndarray]]) -> dict[str, StoredArray]:
-    """The arrays stored at `path`, after `make` has made them if they were not there. They are read when indexed."""
+    """Cache a training example that is slow to make.
+
+    Args:
+        path: Its .zarr store.
+        make: Gives its arrays by name. It is called only if the store does not exist.
+
+    Returns:
+        The arrays by name. They are read when they are indexed.
+
+    >>> from pathlib import Path
+    >>> example = ctsdk.kept_example(Path("example.zarr"), lambda: {"images": np.ones((3, 4, 4))})
+    >>> example["images"][0].shape
+    (4, 4)
+    """
     if not path.exists():
         try:
             _write(path, make())
