@@ -25,7 +25,14 @@ plugins:
         python:
           paths: [.]
           options:
-            docstring_style: null
+            docstring_style: google
+            docstring_options:
+              returns_multiple_items: false
+              returns_named_value: false
+              # A pydantic model's arguments are its fields, which have no signature to check against.
+              warn_unknown_params: false
+              warn_missing_types: false
+            extensions: [docs/fences.py]
             show_source: false
             show_root_heading: true
             show_root_full_path: false
