@@ -78,7 +78,7 @@ def test_a_simulation_follows_beer_and_lambert():
 
 @pytest.mark.parametrize(("photons", "electronic"), [(50_000, 0), (2000, 40)])
 def test_noise_has_the_variance_that_the_weights_say(photons, electronic):
-    scanner = ctsdk.Scanner(photons=photons, electronic_noise=electronic)
+    scanner = ctsdk.Scanner(photons=photons, electronic_noise=electronic, scintillator={})
     values = scanner.detect(np.full(200_000, 0.5), np.random.default_rng(0))
     assert (photons * np.exp(-values)).var() == pytest.approx(photons / 2 + electronic**2, rel=0.02)
     assert 1 / values.var() == pytest.approx(scanner.weights(np.log(2)), rel=0.03)

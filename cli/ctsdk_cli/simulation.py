@@ -10,12 +10,26 @@ from ctsdk_cli import common
 
 app = typer.Typer()
 
+Crack = Annotated[
+    list[str] | None,
+    typer.Option(metavar="X,Y,Z,NX,NY,NZ,WIDTH,OPENING", help="A round gap across the normal N, in mm; repeatable."),
+]
+Cluster = Annotated[
+    list[str] | None, typer.Option(metavar="X,Y,Z,RADIUS,PERCENT", help="A ball of small pores, in mm; repeatable.")
+]
+Missing = Annotated[list[str] | None, typer.Option(metavar="X,Y,Z,RADIUS|MESH", help="Take this away; repeatable.")]
+Extra = Annotated[list[str] | None, typer.Option(metavar="X,Y,Z,RADIUS|MESH", help="Add this; repeatable.")]
+
 
 @app.command()
 def simulate(
     part: common.Object,
     plan: Annotated[Path, typer.Option(help="A .zarr plan, or a .csv one with --scanner.")],
     defect: common.Defect = None,
+    crack: Crack = None,
+    cluster: Cluster = None,
+    missing: Missing = None,
+    extra: Extra = None,
     scanner: common.Scanner = None,
     part_pose: common.PartPose = None,
     noise: Annotated[bool, typer.Option(help="Photon and electronic noise.")] = True,
@@ -42,7 +56,8 @@ def simulate(
     """Simulate the scan of a part, with its defects."""
     output = output or ctsdk.default_output(part[0], "scan")
     scan = ctsdk.simulate(
-        part, plan, defect=defect, scanner=scanner, part_pose=part_pose, noise=noise, shift=shift, turn=turn,
+        part, plan, defect=defect, crack=crack, cluster=cluster, missing=missing, extra=extra,
+        scanner=scanner, part_pose=part_pose, noise=noise, shift=shift, turn=turn,
         scale=scale, wall=wall, waviness=waviness, jitter=jitter, fixture=fixture, fixture_material=fixture_material,
         material=material, units=units, voxel_size=voxel_size, projector=projector, device=device,
         options=common.settings(options), scheduler=scheduler, seed=seed, output=output, force=force,

@@ -20,18 +20,44 @@ ALLOYS = {
     "steel": ("Fe", 7.85),
     "stainless steel": ("Fe0.71Cr0.2Ni0.09", 7.9),
     "brass": ("Cu0.64Zn0.36", 8.45),
+    "csi": ("CsI", 4.51),
+    "gadox": ("Gd2O2S", 7.32),
+    "gos": ("Gd2O2S", 7.32),
 }
 LIGHT_ELEMENTS = set("HBCNOFPS")
 
 
 @dataclass(frozen=True)
 class Material:
+    """What a part, a filter or a scintillator is made of. Wherever one is taken, a text for `parse` does as well.
+
+    Args:
+        formula: Its chemical formula, such as "Al2O3".
+        density: In g/cm³.
+
+    Examples:
+        >>> ctsdk.Material.parse("steel")
+        Material(formula='Fe', density=7.85)
+    """
+
     formula: str
     density: float  # g/cm³
 
     @classmethod
     def parse(cls, text: "str | Material") -> "Material":
-        """A name ("aluminium", "Al", "PEEK"), or a name or formula with a density ("Al2O3:3.95")."""
+        """The material that a text names.
+
+        Args:
+            text: A name ("aluminium", "Al", "PEEK"), or a name or formula with a density in g/cm³ ("Al2O3:3.95"),
+                in any letter case.
+
+        Returns:
+            The material. One that is given is returned as it is.
+
+        Examples:
+            >>> str(ctsdk.Material.parse("al2o3: 3.95"))
+            'Al2O3:3.95'
+        """
         if isinstance(text, Material):
             return text
         name, colon, density = (part.strip() for part in text.partition(":"))
@@ -52,7 +78,20 @@ class Material:
         return f"{self.formula}:{self.density:g}"
 
     def attenuation(self, energies: ArrayLike) -> np.ndarray:
-        """In 1/mm, at energies in keV."""
+        """The linear attenuation coefficient, coherent scattering included, from Elam's tables in xraydb.
+
+            μ(E) = density x Σ over the elements of (share of the mass) x (mass attenuation at E)
+
+        Args:
+            energies: In keV, up to 800.
+
+        Returns:
+            μ in 1/mm, in the shape of `energies`.
+
+        Examples:
+            >>> ctsdk.Material.parse("Al").attenuation([50, 100]).round(3).tolist()
+            [0.099, 0.046]
+        """
         xraydb = _xraydb()
         # Not `material_mu`, which would look the formula CO up as cobalt.
         masses = {

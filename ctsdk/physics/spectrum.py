@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -16,7 +16,7 @@ BANDS = 32  # energy bands of a beam; behind a filter, finer ones change line in
 
 @dataclass(frozen=True)
 class Spectrum:
-    """`energies` in keV, and the share of the photons at each."""
+    """`energies` in keV, and the share of the photons, or of a detector's signal, at each."""
 
     energies: tuple[float, ...]
     shares: tuple[float, ...]
@@ -43,14 +43,19 @@ class Spectrum:
     @classmethod
     def from_tube(cls, voltage: float, filters: Mapping[str, float] | None = None) -> "Spectrum":
         """A tungsten tube at `voltage` kV."""
-        import spekpy
-
-        tube = spekpy.Spek(kvp=voltage, th=12, dk=1 if voltage > 50 else 0.5)
-        return cls.from_table(np.column_stack(tube.get_spectrum()), filters)
+        return _tube(voltage, tuple((filters or {}).items()))
 
     @property
     def mean_energy(self) -> float:
         return float(np.dot(self.energies, self.shares))
+
+
+@lru_cache(maxsize=32)
+def _tube(voltage: float, filters: tuple[tuple[str, float], ...]) -> Spectrum:
+    import spekpy
+
+    tube = spekpy.Spek(kvp=voltage, th=12, dk=1 if voltage > 50 else 0.5)
+    return Spectrum.from_table(np.column_stack(tube.get_spectrum()), dict(filters))
 
 
 class Beam:

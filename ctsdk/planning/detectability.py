@@ -5,16 +5,35 @@
 W is the Fourier transform of the defect, R that of a quadratic penalty, and H that of AᵀDA applied to an
 impulse. One view's H is a thin slab across its ray. The slab's thickness cancels or goes into β, and all
 else is round, so the integrals run over the radius in that plane.
+
+A rig's blur multiplies W by its MTF. The detector's part of it also smooths the photon noise, and so multiplies NPS.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+Blur = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # from frequencies to the factors of W and of NPS
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(96)
 
 
 def ball_transform(frequency: np.ndarray, diameter: float) -> np.ndarray:
-    """The Fourier transform of a ball of ones, in mm³, at frequencies above 0 in 1/mm."""
+    """The Fourier transform of a ball of ones: the task function of a pore.
+
+        W(f) = π d³ / 2 · (sin φ - φ cos φ) / φ³,    φ = π d f
+
+    Args:
+        frequency: Spatial frequencies f above 0, in cycles per mm.
+        diameter: The ball's diameter d, in mm.
+
+    Returns:
+        W in mm³. Towards the frequency 0 it is the ball's volume.
+
+    >>> ctsdk.ball_transform(np.array([0.001, 0.5]), 2).round(2).tolist()
+    [4.19, 1.27]
+    """
     phase = np.pi * diameter * frequency
     return np.pi * diameter**3 / 2 * (np.sin(phase) - phase * np.cos(phase)) / phase**3
 
@@ -25,7 +44,12 @@ def penalty_strength(fluence: float, diameter: float) -> float:
 
 
 def detectability(
-    fluence: ArrayLike, contrast: ArrayLike, pixel_size: ArrayLike, diameter: float, beta: float
+    fluence: ArrayLike,
+    contrast: ArrayLike,
+    pixel_size: ArrayLike,
+    diameter: float,
+    beta: float,
+    blur: Blur | None = None,
 ) -> np.ndarray:
     """d² of a ball, for views with `fluence` (ray weight per mm² at the ball), `contrast` (1/mm) and pixels (mm)."""
     fluence, contrast, pixel_size = (np.asarray(v, float)[..., None] for v in (fluence, contrast, pixel_size))
@@ -35,5 +59,6 @@ def detectability(
     rings = np.pi * frequency * limit * _WEIGHTS
     response = fluence * np.sinc(frequency * pixel_size) ** 2
     penalised = response + beta * (2 * np.pi * frequency) ** 2
-    signal = rings * (response / penalised * contrast * ball_transform(frequency, diameter)) ** 2
-    return signal.sum(axis=-1) ** 2 / (signal * response / penalised**2).sum(axis=-1)
+    mtf, noise = (1, 1) if blur is None else blur(frequency)
+    signal = rings * (response / penalised * mtf * contrast * ball_transform(frequency, diameter)) ** 2
+    return signal.sum(axis=-1) ** 2 / (signal * noise * response / penalised**2).sum(axis=-1)

@@ -41,10 +41,25 @@ Result = TypeVar("Result")
 
 
 class Rehearsal(Trial):
-    """Reconstructions by `art` on a `grid` of at most so many `voxels`. Views are in the part's coordinates.
+    """A trial simulation: the part's scan from any views, reconstructed by `art` at about the scale of its defect.
 
-    `scale` is the voxel size at which the defect is just resolved. The grid is coarser if that would be slow.
-    `mask` holds the regions, or all of the grid if there are none.
+    `Task.rehearsal` makes one. Views are in the part's coordinates, and values in 1/mm.
+
+    Args:
+        task: The part, its regions and the rig.
+        voxels: The most voxels that its `grid` may have.
+
+    Attributes:
+        scale (float): The voxel size in mm at which the defect is just resolved. The grid is coarser if that is slow.
+        mask (np.ndarray): The voxels of the regions, or all of the grid if there are none.
+
+    >>> gear = ctsdk.phantom("dent-gear", voxel_size=4)
+    >>> scanner = ctsdk.Scanner(detector_shape=(30, 32), spectrum=((100, 1),))
+    >>> task = ctsdk.make_task(gear, scanner=scanner, candidates=40, defect_size=14)
+    >>> trial = task.rehearsal(20)
+    >>> few, many = (trial.scan(task.candidates[::step])[1] for step in (20, 2))
+    >>> many < few
+    True
     """
 
     def __init__(self, task: Setup, voxels: float) -> None:
@@ -104,7 +119,7 @@ class Rehearsal(Trial):
         views = self._placed(views, misplace)
         images = self._sound(views)
         return self.reference - self._reconstruct(
-            self.noisy(images, 0, self._binning.prod()) if noise else images, views
+            self.noisy(images, 0, self._binning.prod(), views) if noise else images, views
         )
 
     def misplaced(self, views: Trajectory, misplace: int) -> Trajectory:
@@ -116,7 +131,7 @@ class Rehearsal(Trial):
         return self._corrected(self.images(views), views)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """`function` of each item, side by side: one rehearsal is too small to keep several cores busy."""
+        """`function` of each item, side by side: one trial simulation is too small to keep several cores busy."""
         import torch
 
         self.reference  # noqa: B018 (computed first, so that it has all cores)
@@ -146,7 +161,7 @@ class Rehearsal(Trial):
         """The reconstruction with `pores` and noise, and its RMSE within `mask`."""
         views = self._placed(views, None)
         images = self.images(views, part=replace(self.part, defects=self.pores))
-        values = self._reconstruct(self.noisy(images, seed, self._binning.prod()), views)
+        values = self._reconstruct(self.noisy(images, seed, self._binning.prod(), views), views)
         truth = self.reference.copy()
         for pore in self.pores:
             window, covered = pore.coverage(self.grid)

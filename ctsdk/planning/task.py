@@ -12,7 +12,8 @@ from ctsdk.data.scan import Scan
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.physics.spectrum import Beam
-from ctsdk.planning.detectability import detectability, penalty_strength
+from ctsdk.planning.detectability import Blur, detectability, penalty_strength
+from ctsdk.planning.haze import haze_at
 from ctsdk.planning.rehearsal import Rehearsal
 from ctsdk.planning.selection import Selection
 from ctsdk.planning.setup import Setup
@@ -20,14 +21,32 @@ from ctsdk.simulation.exposure import Simulation
 from ctsdk.simulation.scene import Scene
 
 BATCH = 96
-MOST_VOXELS, MOST_VOXEL_VIEWS = 1_500_000, 300_000_000  # of a rehearsal
+MOST_VOXELS, MOST_VOXEL_VIEWS = 1_500_000, 300_000_000  # of a trial simulation
 
 
 @dataclass(frozen=True, eq=False)
 class Task(Setup):
-    """A `Setup`, with what a selector needs to rate and try out its views."""
+    """What a selector chooses views for, with the means to rate and try them. `make_task` makes one.
 
-    _rehearsals: dict[int, Rehearsal] = field(default_factory=dict, init=False, repr=False)
+    All is in the part's coordinates, except for `offered` and `poses`.
+
+    Attributes:
+        subject (Part | Scan): A sound part, or a scan of all candidates.
+        regions (tuple[Ball, ...]): The regions of interest. Without any, it is the whole part.
+        defect_size (float): The diameter of the pore to show, in mm.
+        offered (Trajectory): Poses in the rig's frame. The `candidates` are those of them within the rig's limits.
+        backend (Backend): `backend(grid, views)` makes an operator.
+        movable (bool): Whether the rig reaches the directions between the candidates too. It does unless the user
+            listed them.
+
+    >>> gear = ctsdk.phantom("dent-gear", voxel_size=4)
+    >>> scanner = ctsdk.Scanner(detector_shape=(30, 32), spectrum=((100, 1),))
+    >>> task = ctsdk.make_task(gear, scanner=scanner, candidates=40, defect_size=14)
+    >>> task.directions.shape, task.detectability.shape
+    ((40, 3), (40,))
+    """
+
+    _trials: dict[int, Rehearsal] = field(default_factory=dict, init=False, repr=False)
 
     def check_count(self, k: int) -> None:
         """Refuse a `k` that the candidates cannot give."""
@@ -65,11 +84,11 @@ class Task(Setup):
         return Simulation(self.part, self.candidates, self.rig, self.backend, seed, self.fixture)[views]
 
     def rehearsal(self, k: int) -> Rehearsal:
-        """A quick simulation and reconstruction, to try out plans of about `k` views."""
+        """A quick trial simulation, to try out plans of about `k` views."""
         voxels = min(MOST_VOXELS, MOST_VOXEL_VIEWS // k)
-        if voxels not in self._rehearsals:
-            self._rehearsals[voxels] = Rehearsal(self, voxels)
-        return self._rehearsals[voxels]
+        if voxels not in self._trials:
+            self._trials[voxels] = Rehearsal(self, voxels)
+        return self._trials[voxels]
 
     @cached_property
     def detectability(self) -> np.ndarray:
@@ -77,15 +96,43 @@ class Task(Setup):
         logs = []
         for region in self.targets:
             weight, contrast = self.rays_through(region, self.candidates)
-            pixel_size = np.sqrt(self.candidates.pixel_size_at(region.center).prod(axis=1))
-            fluence = weight / pixel_size**2
-            beta = penalty_strength(float(np.median(fluence)), self.defect_size)
-            logs.append(np.log(detectability(fluence, contrast, pixel_size, self.defect_size, beta).clip(1e-300)))
+            logs.append(np.log(self._d_squared(region, self.candidates, weight, contrast, True).clip(1e-300)))
         return np.exp(np.mean(logs, axis=0))
+
+    def sharpness(self, region: Ball, views: Trajectory, weight: np.ndarray) -> np.ndarray:
+        """Per view, the share of a pore's d² that the rig's blur leaves. `weight` is that of `rays_through`."""
+        if self._blur(region, views, weight) is None:
+            return np.ones(len(views))
+        blurred, sharp = (self._d_squared(region, views, weight, 1.0, blur) for blur in (True, False))
+        return blurred / sharp
+
+    def _d_squared(
+        self, region: Ball, views: Trajectory, weight: np.ndarray, contrast: np.ndarray | float, blurred: bool
+    ) -> np.ndarray:
+        pixel_size = np.sqrt(views.pixel_size_at(region.center).prod(axis=1))
+        fluence, blur = weight / pixel_size**2, self._blur(region, views, weight) if blurred else None
+        beta = penalty_strength(float(np.median(fluence)), self.defect_size)
+        return detectability(fluence, contrast, pixel_size, self.defect_size, beta, blur)
+
+    def _blur(self, region: Ball, views: Trajectory, weight: np.ndarray) -> Blur | None:
+        rig = self.rig
+        if not (rig.focal_spot or rig.detector_blur or rig.detector_tail):
+            return None
+        spread, depths = rig.spread(views, region.center), np.abs(views.project(region.center)[1])
+        # The photons' share of the variance, from weight = n² / (gain n + electronic²). Only that share is blurred.
+        ratio = 4 * rig.electronic_noise**2 / (weight[:, None] * rig.response.gain**2)
+        photons = 2 / (1 + np.sqrt(1 + ratio))
+
+        def factors(frequency: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            spot, detector = spread.transfer(frequency * depths)
+            return spot * detector, photons * detector**2 + 1 - photons
+
+        return factors
 
     def rays_through(self, region: Ball, views: Trajectory, part: Part | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Per view, the typical weight of a ray through the region, and a pore's contrast along it in 1/mm.
 
+        Scatter adds to the signal, and so takes from the contrast. The blur's loss is `sharpness`.
         A coarser `part` may stand in for the task's, to save time.
         """
         amounts, found = self.part.contents(region), []
@@ -98,13 +145,16 @@ class Task(Setup):
         scene, own = Scene(part or self.part, windows, self.backend, self.fixture), len(amounts)
         beam = Beam(self.rig.beam_spectrum, scene.materials)
         mixture = np.pad(amounts / amounts.sum(), (0, len(scene.materials) - own))
+        haze = haze_at(region.center, views, self.rig, part or self.part, self.backend, self.fixture)
         for start in track(range(0, len(windows), BATCH), "Rating the views"):
             paths = scene.paths(slice(start, start + BATCH))
             # A ray counts by the material that it can meet inside the region, since the pore may be anywhere there.
             share = np.minimum(chords, paths[:own].sum(axis=0)) + 1e-9
             share /= share.sum(axis=(1, 2), keepdims=True)
-            weights = self.rig.weights(self.rig.detect(beam.transmission(paths), None)).astype(float)
-            values = weights.clip(1e-40), beam.contrast(paths, mixture)
+            direct = beam.transmission(paths)
+            signal = direct + haze[start : start + BATCH, None, None]
+            weights = self.rig.weights(self.rig.detect(signal, None), scene.materials[0]).astype(float)
+            values = weights.clip(1e-40), beam.contrast(paths, mixture) * (direct / signal)
             found.append([np.exp((share * np.log(value)).sum(axis=(1, 2))) for value in values])
         weight, contrast = np.concatenate(found, axis=1)
         return weight, contrast

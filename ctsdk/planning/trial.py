@@ -27,10 +27,12 @@ class Trial:
 
     @cached_property
     def energy(self) -> float:
+        """The part's effective energy in this beam, in keV."""
         return self._simulation(self.setup.candidates[:1]).effective_energy()
 
     @cached_property
     def truth(self) -> np.ndarray:
+        """The part's attenuation on `grid`, in 1/mm."""
         return self.part.attenuation(self.energy).resampled(self.grid).data
 
     def _simulation(self, views: Trajectory) -> Simulation:
@@ -41,10 +43,21 @@ class Trial:
         trial = Trial(self.setup, self.part, self.fixture, self.grid, self.backend)
         return replace(trial, **changes)._simulation(views)[:]  # type: ignore[arg-type]
 
-    def noisy(self, images: np.ndarray, seed: int | list[int], pixels: float = 1) -> np.ndarray:
-        """As measured by blocks of so many `pixels`."""
-        return self.setup.rig.binned(pixels).detect(np.exp(-images), np.random.default_rng(seed))
+    def noisy(
+        self, images: np.ndarray, seed: int | list[int], pixels: float = 1, views: Trajectory | None = None
+    ) -> np.ndarray:
+        """As measured by blocks of so many `pixels`, which are those of `views`, or else of the candidates."""
+        rig, signal = self.setup.rig.binned(pixels), np.exp(-images)
+        spread = rig.spread(self.setup.candidates if views is None else views, self.part.grid.center)[0]
+
+        def blur(drawn: np.ndarray) -> np.ndarray:
+            """`images` are blurred already, so only their noise is."""
+            return rig.photons * signal + spread.recorded(drawn - rig.photons * signal)
+
+        gains = rig.gains(images, self.part.materials[0])
+        return rig.detect(signal, np.random.default_rng(seed), gains, blur if spread.blur or spread.tail else None)
 
     def as_scan(self, images: np.ndarray, views: Trajectory) -> Scan:
+        """Line integrals as a scan, with the rig, the grid and the materials of this trial."""
         setup = self.setup
         return Scan(images, views, setup.rig, grid=self.grid, effective_energy=self.energy, materials=setup.materials)

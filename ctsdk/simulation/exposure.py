@@ -47,7 +47,12 @@ class Simulation:
             "Use a larger `voxel_size` or a smaller detector.",
         )
         self._scene = Scene(part, views.subdivided(self._split), backend, fixture)
-        self._beam = Beam(scanner.beam_spectrum, self._scene.materials)
+        response = scanner.response
+        self._beam, self._gain = Beam(response.signal, self._scene.materials), response.gain
+        self._noise_beam = (
+            response.noise_beam(self._scene.materials) if response.variance and seed is not None else None
+        )
+        self._spread = scanner.spread(views, part.grid.center)
 
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         views = np.arange(self.shape[0])[index]
@@ -60,11 +65,21 @@ class Simulation:
         return out
 
     def _expose(self, view: int, paths: np.ndarray, out: np.ndarray) -> None:
-        hit, transmission = paths.any(axis=0), np.ones(paths.shape[1:], np.float32)
-        transmission[hit] = self._beam.transmission(paths[:, hit])
-        transmission = summed(transmission, (self._split,) * 2) / self._split**2
+        spread, hit = self._spread[view], paths.any(axis=0)
+        lengths = paths[:, hit]
+
+        def transmitted(beam: Beam) -> np.ndarray:
+            rays = np.ones(hit.shape, np.float32)
+            rays[hit] = beam.transmission(lengths)
+            return summed(rays, (self._split,) * 2) / self._split**2
+
+        direct = transmitted(self._beam)
+        haze = spread.haze(direct)
+        signal, gains = spread.focused(direct) + haze, None
+        if self._noise_beam is not None:  # scattered photons are softer than the direct ones, and count as those in air
+            gains = self._gain * (spread.focused(transmitted(self._noise_beam)) + haze) / signal
         random = None if self._seed is None else np.random.default_rng([self._seed, view])
-        out[:] = self._scanner.detect(transmission, random)
+        out[:] = self._scanner.detect(signal, random, gains, spread.recorded)
 
     def effective_energy(self) -> float:
         """The keV at which the part attenuates as much as in this beam, on average over all directions.

@@ -15,6 +15,7 @@ from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.motion import similarity
 from ctsdk.geometry.sphere import fibonacci_sphere, unit
 from ctsdk.geometry.trajectory import Trajectory
+from ctsdk.simulation.features import Features
 
 MOST_WALL = 20  # voxels
 WAVES, DIRECTIONS = 6, 60
@@ -63,15 +64,18 @@ class Imperfections:
         errors = np.random.default_rng([seed, 0, 1]).normal(0, self.jitter, (len(views), 6))
         return Trajectory(views.vectors + np.pad(errors, ((0, 0), (0, 6))), views.detector_shape)
 
-    def made(self, part: Part, seed: int) -> Part:
-        """The part as it was made. Its pores keep their place in it."""
+    def made(self, part: Part, seed: int, features: Features | None = None) -> Part:
+        """The part as it was made. Its pores and `features` keep their place in it."""
+        center = np.array(part.grid.center)
         if self.wall or self.waviness:
             part = self._with_walls(part, np.random.default_rng([seed, 0, 2]))
+        if features is not None:  # after the walls, which would close a crack
+            part = features.applied(part)
         if self.scale == 1:
             return part
-        center = np.array(part.grid.center)
         pores = (ball_at(center + (ball.center - center) * self.scale, ball.radius) for ball in part.defects)
-        grid = Grid(part.grid.shape, np.multiply(part.grid.voxel_size, self.scale), center)
+        middle = center + (part.grid.center - center) * self.scale
+        grid = Grid(part.grid.shape, np.multiply(part.grid.voxel_size, self.scale), middle)
         return replace(part, grid=grid, defects=tuple(pores))
 
     def _with_walls(self, part: Part, random: np.random.Generator) -> Part:

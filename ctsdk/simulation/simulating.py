@@ -29,6 +29,7 @@ from ctsdk.parts.making import Source, as_fixture, as_part
 from ctsdk.physics.materials import Materials
 from ctsdk.physics.scanner import Scanner
 from ctsdk.simulation.exposure import Simulation
+from ctsdk.simulation.features import Features
 from ctsdk.simulation.fitting import check_resolution, check_views
 from ctsdk.simulation.imperfections import Imperfections
 from ctsdk.simulation.scene import Fixture, scanned_grid
@@ -40,6 +41,10 @@ def simulate(
     plan: Plan | PathLike,
     *,
     defect: Any = None,
+    crack: Any = None,
+    cluster: Any = None,
+    missing: Any = None,
+    extra: Any = None,
     scanner: Scanner | PathLike | None = None,
     part_pose: Any = None,
     noise: bool = True,
@@ -62,17 +67,61 @@ def simulate(
     output: PathLike | None = None,
     force: bool = False,
 ) -> Scan:
-    """The scan that `plan` gives of a part, with its stored pores and those in `defect`.
+    """The scan that `plan` gives of a part, with its stored pores and the defects given here.
 
-    `scanner`, `part_pose` and `fixture` replace the plan's; its views stay. With `output` the scan streams to disk.
-    `shift` to `jitter` are the `Imperfections` of a real scan. As in one, the result holds only the nominal geometry.
-    With `scheduler`, the address of a Dask scheduler, its workers compute the views.
+    A ray's signal is T = Σ over energies of share x exp(-Σ over materials of μ x path). The scanner adds its blur,
+    scatter and noise, and the scan holds -ln of the result. Like a real scan, it knows only the nominal geometry.
+
+    Defects are in mm in the part's coordinates. Each keyword takes one or a list, as numbers or as text. They keep
+    their volume also when they are finer than the part's voxels.
+
+    Args:
+        object: A part, a mesh, several meshes, or a volume.
+        plan: A plan, or its .zarr or .csv file.
+        defect: Pores, as X,Y,Z,RADIUS.
+        crack: Flat, round gaps, as X,Y,Z,NX,NY,NZ,WIDTH,OPENING: the centre, normal, diameter and thickness.
+        cluster: Balls of which small pores take up to 50 percent, as X,Y,Z,RADIUS,PERCENT.
+        missing: Material to take away, as X,Y,Z,RADIUS or a mesh file.
+        extra: Material to add, in the same forms. It is of the material that it touches.
+        scanner: Replaces the plan's tube and detector. The plan's views stay.
+        part_pose: Replaces the plan's 4 x 4 matrix from CAD to rig coordinates.
+        noise: Whether to add photon and electronic noise.
+        shift: X,Y,Z in mm by which the part is misplaced, along the CAD axes.
+        turn: A rotation vector in degrees by which it is turned about its centre.
+        scale: Its size over the model's.
+        wall: The mm by which every surface moves outwards.
+        waviness: The mm by which surfaces move in and out, at most.
+        jitter: The standard deviation, in mm along each axis, of every view's source and detector.
+        fixture: Replaces the plan's: a part or a mesh, in the rig's frame.
+        fixture_material: The material of a fixture's mesh.
+        material: That of a mesh or a volume; one, or one for each mesh.
+        units: The unit of meshes that declare none.
+        voxel_size: The mm at which meshes are sampled.
+        projector: Its name. The default is the fastest that works.
+        device: "cpu", "cuda" or "mps".
+        options: The projector's, by "PLUGIN.KEY".
+        scheduler: The address of a Dask scheduler, whose workers compute the views.
+        seed: Fixes the noise, the waviness, the jitter and the pores of clusters.
+        output: A file to which the scan streams.
+        force: Whether to replace `output`.
+
+    Returns:
+        The scan: line integrals, with the plan's views and the scanner.
+
+    Examples:
+        >>> cube = ctsdk.Part(np.ones((1, 20, 20, 20), "f4"), ctsdk.Grid((20, 20, 20)), (ctsdk.Material("Al", 2.7),))
+        >>> rig = ctsdk.Scanner(detector_shape=(40, 40), pixel_size=1.5, spectrum=[(100, 1)])
+        >>> plan = ctsdk.Plan(rig.views(np.eye(3)), np.arange(3), rig)
+        >>> scan = ctsdk.simulate(cube, plan, crack="0,0,0,1,0,0,12,0.5", noise=False, projector="cpu")
+        >>> round(float(scan.projections[0, 20, 20] / cube.materials[0].attenuation(100)), 1)  # mm of aluminium
+        19.5
     """
     claim_output(output, "scan", force)
     flaws = Imperfections.parse(shift, turn, scale, wall, waviness, jitter)
     backend = choose_backend(projector, device, options)
     check_settings(options, backend.plugin)
     added, planned = balls(defect, "`defect`"), loaded(plan, "plan")
+    features = Features.parse(crack, cluster, missing, extra, units, seed)
     views, rig = _rig(planned, scanner)
     pose = planned.part_pose if part_pose is None else read_part_pose(part_pose)
     part = as_part(object, material, units, voxel_size)
@@ -87,17 +136,18 @@ def simulate(
             warn(f"The part's voxels blur the pore {smallest}. Import it with `voxel_size={smallest.radius / 2:.2g}`.")
 
     holder = as_fixture(fixture, fixture_material) or planned.fixture
-    real_part, to_part = flaws.made(part, seed), np.linalg.inv(pose @ flaws.mounting(part))
+    real_part, to_part = flaws.made(part, seed, features), np.linalg.inv(pose @ flaws.mounting(part))
     real_views = flaws.jittered(views, seed).transformed(to_part)
+    features.check_seen(part_views)
     simulation = Simulation(
         real_part, real_views, rig, backend, seed if noise else None, holder and Fixture(holder, to_part)
     )
     made_by = provenance(
         "simulate", seed, object=listed(object), plan=plan, defect=[list(ball) for ball in part.defects], noise=noise,
         projector=backend.plugin.name, options=options, material=listed(material) or None, units=units,
-        fixture=fixture, **flaws.given(),
+        fixture=fixture, **flaws.given(), **features.given(),
     )  # fmt: skip
-    grid = scanned_grid(part, holder and Fixture(holder, np.linalg.inv(pose)))
+    grid = features.grown(scanned_grid(part, holder and Fixture(holder, np.linalg.inv(pose))))[0]
     materials = tuple(dict.fromkeys(part.materials + (holder.materials if holder else ())))
     scan = Scan(simulation, views, rig, pose, grid, regions, simulation.effective_energy(), made_by, materials)
     with views_from(simulation, scheduler) as source:

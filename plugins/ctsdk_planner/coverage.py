@@ -2,7 +2,7 @@
 
 A view whose ray runs L mm through the grid measures a slab of frequencies, 1 / L thick, across that ray. `art`
 recovers a frequency, and takes on a view's noise there, as soon as one slab holds it. Both errors lie at scales that
-a rehearsal may not resolve, and computing them spares the search from chasing one draw of the noise.
+a trial simulation may not resolve, and computing them spares the search from chasing one draw of the noise.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ import ctsdk
 FREQUENCIES = 2400  # shared among the regions
 MOST_REGIONS = 6
 BAND = 0.6  # cycles per voxel
-STARVED = 100  # photons at which `art` trusts a ray by half
+STARVED = 100  # photons at which `art` gives a ray half the statistical weight
 # Fitted to `art`, whose later passes undo some of the blur of its interpolation.
 PORE_GAIN = 0.55
 
@@ -54,7 +54,7 @@ def _slab(offsets: np.ndarray, length: np.ndarray, height: np.ndarray) -> np.nda
 
 
 class Coverage:
-    """Squared errors in (1/mm)², as means over the rehearsal's mask, with one pore in each region.
+    """Squared errors in (1/mm)², as means over the trial simulation's mask, with one pore in each region.
 
     `level` is the material's attenuation there. The noise has no scale until it is calibrated.
     """
@@ -82,17 +82,18 @@ class Coverage:
                 values[:, None] for values in self._task.rays_through(region, views, self._rehearsal.part)
             )
             fluence = weight / views.pixel_size_at(region.center).prod(axis=1, keepdims=True)
-            trust = weight / (weight + STARVED)
-            applied = 1 - (1 - trust) ** 3  # over three passes
+            statistical = weight / (weight + STARVED)
+            applied = 1 - (1 - statistical) ** 3  # over three passes
             width = np.minimum(2 * max(region.radius, self._task.defect_size), length)
             held = _slab(offsets, length, applied)
             noisy = held * (applied / fluence / length).astype(np.float32)
             signal = fluence * contrast**2 * np.pi / 8 * self._task.defect_size**4
+            signal *= self._task.sharpness(region, views, weight[:, 0])[:, None]
             parts.append((held, _slab(offsets, width, applied * width / length), noisy, signal))
         return Slabs(*(np.hstack(arrays) for arrays in zip(*parts, strict=True)))
 
     def calibrate(self, slabs: Slabs, noise: float) -> None:
-        """`noise` is what these views were seen to add. It depends on `art`'s steps, softening and floor at 0."""
+        """`noise` is what these views were seen to add. It depends on `art`'s steps, resolution matching and floor."""
         self._noise *= np.float32(noise / (self.errors(slabs)[1] + 1e-30))
 
     def errors(self, slabs: Slabs) -> tuple[float, float]:

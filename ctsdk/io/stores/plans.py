@@ -41,7 +41,7 @@ def read_plan(store: Store) -> Plan:
     return Plan(
         Trajectory.from_vectors(store.read("candidates"), header["detector_shape"]),
         store.read("indices"),
-        scanner=header["scanner"] and Scanner(**header["scanner"]),
+        scanner=header["scanner"] and Scanner.stored(header["scanner"]),
         part_pose=np.array(header["part_pose"]),
         scores=store.read("scores") if header["scored"] else None,
         regions=balls(header["regions"], "region"),

@@ -51,7 +51,7 @@ def read_scan(store: Store) -> Scan:
     return Scan(
         projections,
         Trajectory.from_vectors(store.read("views"), (projections.shape[1], projections.shape[2])),
-        scanner=header["scanner"] and Scanner(**header["scanner"]),
+        scanner=header["scanner"] and Scanner.stored(header["scanner"]),
         part_pose=np.array(header["part_pose"]),
         grid=header["grid"] and Grid(**header["grid"]),
         regions=balls(header["regions"], "region"),

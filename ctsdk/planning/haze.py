@@ -1,0 +1,31 @@
+"""The scatter that lies over a point's shadow, in each of many views."""
+
+import numpy as np
+
+from ctsdk.data.part import Part
+from ctsdk.geometry.trajectory import Trajectory
+from ctsdk.interfaces.backend import Backend
+from ctsdk.physics.scanner import Scanner
+from ctsdk.physics.spectrum import Beam
+from ctsdk.simulation.scene import Fixture, Scene
+
+RAYS_ACROSS = 48  # the detector; the haze is smooth, so few do
+BATCH = 256
+
+
+def haze_at(
+    point: np.ndarray, views: Trajectory, scanner: Scanner, part: Part, backend: Backend, fixture: Fixture | None
+) -> np.ndarray:
+    """Per view, the scattered signal where `point` lands, over the signal in air."""
+    haze = np.zeros(len(views), np.float32)
+    if not scanner.scatter:
+        return haze
+    shape = np.minimum(views.detector_shape, RAYS_ACROSS)
+    views = views.windowed(0, shape, views.detector_shape / shape)
+    scene, spread = Scene(part, views, backend, fixture), scanner.spread(views, point)
+    beam = Beam(scanner.beam_spectrum, scene.materials)
+    pixels = np.rint(views.project(point)[0][:, 0]).clip(0, shape - 1).astype(int)
+    for start in range(0, len(views), BATCH):
+        for view, image in enumerate(beam.transmission(scene.paths(slice(start, start + BATCH))), start):
+            haze[view] = np.asarray(spread[view].haze(image))[*pixels[view]]
+    return haze
