@@ -53,6 +53,7 @@ nav:
       - parts.md
       - planning.md
       - ranking.md
+      - simulating.md
       - importing.md
       - reconstruction.md
       - inspection.md
