@@ -1,5 +1,6 @@
 """The commands that score plugins."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -107,7 +108,7 @@ def evaluate_tokenizer(
     _show(output, result, TOKENIZER_COLUMNS, as_json)
 
 
-def _show(output: Path, result: dict[str, Any], columns: dict[str, tuple[str, str]], as_json: bool) -> None:
+def _show(output: Path, result: Mapping[str, Any], columns: dict[str, tuple[str, str]], as_json: bool) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 

@@ -22,6 +22,8 @@ def inspect(
     defect_size: Annotated[float, typer.Option(metavar="DIAMETER", help="To pass, such a pore must be visible.")] = 2.0,
     false_alarm: Annotated[float, typer.Option(metavar="CHANCE", help="That a sound part fails.")] = 0.01,
     tolerance: Annotated[float | None, typer.Option(metavar="MM", help="Fail a surface that is off by more.")] = None,
+    fixture: Annotated[Path | None, typer.Option(help="A part or mesh, in the rig's frame, that is no defect.")] = None,
+    inspector: Annotated[str | None, typer.Option(metavar="NAME", help="Default: difference.")] = None,
     check: Annotated[bool, typer.Option("--check", help="Exit with 3 on fail, and with 4 on inconclusive.")] = False,
     material: common.Material = None,
     units: common.Units = None,
@@ -35,9 +37,10 @@ def inspect(
     force: common.Force = False,
     as_json: common.Json = False,
 ) -> None:
-    """Find pores and inclusions by comparing scans with the sound part, and give a verdict."""
+    """Find defects of any shape by comparing scans with the sound part, and give a verdict."""
     result = ctsdk.inspect(
         scans if len(scans) > 1 else scans[0], part, roi=roi, whole=whole, defect_size=defect_size,
+        fixture=fixture, inspector=inspector,
         false_alarm=false_alarm, tolerance=tolerance, material=material, units=units, voxel_size=voxel_size,
         projector=projector, device=device, options=common.settings(options), output=output, report=report, force=force,
     )  # fmt: skip
@@ -47,7 +50,7 @@ def inspect(
         _print_table(result.rows(), ("contrast", "reason"))
         print("", *(f"{each.scan}: {each.reason}" for each in result), sep="\n")
     else:
-        keys = ("verdict", "reason", "smallest_visible", "pore_score", "threshold", "false_alarm")
+        keys = ("verdict", "reason", "smallest_visible", "porosity", "pore_score", "threshold", "false_alarm")
         common.show({key: getattr(result, key) for key in keys}, False)
         if result.defects or result.surface:
             print()

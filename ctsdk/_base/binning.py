@@ -6,7 +6,11 @@ import numpy as np
 
 
 def summed(data: np.ndarray, factors: Sequence[int]) -> np.ndarray:
-    """Sums over blocks of the last axes. What does not fill a block is dropped."""
+    """Sums over blocks of the last axes. What does not fill a block is dropped.
+
+    >>> ctsdk.summed(np.ones((2, 5)), (2, 2)).tolist()
+    [[4.0, 4.0]]
+    """
     for axis, factor in enumerate(factors, data.ndim - len(factors)):
         if factor > 1:
             before, stop = (slice(None),) * axis, data.shape[axis] // factor * factor

@@ -76,7 +76,11 @@ def convolved(data: Array, kernels: Sequence[ArrayLike]) -> Array:
 
 
 def blur(images: np.ndarray, sigma: Any) -> np.ndarray:
-    """A Gaussian over the last two axes, of one width or two."""
+    """A Gaussian over the last two axes, of one width or two, in pixels. Borders mirror.
+
+    >>> round(float(ctsdk.blur(np.eye(9), 1).sum()), 3)
+    9.0
+    """
     return convolved(images, [gaussian(width) for width in np.broadcast_to(sigma, 2)])
 
 
@@ -103,7 +107,11 @@ def _interpolate(volume: np.ndarray, places: np.ndarray, out: np.ndarray) -> Non
 
 
 def sample(volume: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """Trilinear values at (..., 3) fractional indices, and 0 outside."""
+    """Trilinear values of a (z, y, x) array at (..., 3) fractional indices, and 0 outside.
+
+    >>> ctsdk.sample(np.arange(8).reshape(2, 2, 2), np.array([[0.5, 0, 1]])).tolist()
+    [3.0]
+    """
     places = np.require(indices, np.float32, ["C", "W"]).reshape(-1, 3)
     out = np.empty(len(places), np.float32)
     _interpolate(np.require(volume, np.float32, ["C", "W"]), places, out)

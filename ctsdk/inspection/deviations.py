@@ -5,19 +5,26 @@ from scipy import ndimage
 
 from ctsdk.inspection.findings import Deviation
 from ctsdk.registration.alignment import steepness
-from ctsdk.registration.surface import SPACING, Surface
+from ctsdk.registration.registration import Registration
+from ctsdk.registration.surface import SPACING
 
 LEAST = 0.3  # voxels of the fit
 MOST = 50
 
 
-def deviations(surface: Surface) -> list[Deviation]:
-    """The largest first."""
-    model, offsets, found = surface.nominal, surface.offsets, []
+def finest_deviation(registration: Registration) -> float:
+    """The mm below which the fitted surface tells nothing."""
+    return LEAST * registration.surface.nominal.voxel
+
+
+def deviations(registration: Registration) -> list[Deviation]:
+    """The largest first. The part's size counts too, with the part centred on the model."""
+    surface, found = registration.surface, []
+    model, offsets = surface.nominal, surface.grown(registration.placement.scale)
     areas = steepness(model) * np.float32(model.grid.spacing.prod())
     for sign in (1, -1):
         labels, _ = ndimage.label(
-            (sign * offsets > LEAST * model.voxel) & (areas > 0.1 * model.voxel**2), np.ones((3,) * 3)
+            (sign * offsets > finest_deviation(registration)) & (areas > 0.1 * model.voxel**2), np.ones((3,) * 3)
         )
         for voxels in ndimage.value_indices(labels, ignore_value=0).values():
             area, values = float(areas[voxels].sum()), sign * offsets[voxels]

@@ -8,39 +8,59 @@ from ctsdk._base.errors import CtsdkError
 from ctsdk.geometry.ball import Ball
 from ctsdk.registration.model import Model
 
-DRAWN, KEPT = 40_000, 2000  # random points, per region
+DRAWN, FEWEST_DRAWN = 60_000, 2000  # random points, in all and in each region
 
 
 @dataclass(frozen=True, eq=False)
 class SearchRegion:
-    """`model` has the real part's surface, and `nominal` the intended one. No `regions` means the whole part."""
+    """`model` has the real part's surface, and `nominal` the intended one. No `balls` means the whole part.
+
+    If it is `flat`, only the plane z = 0 counts.
+
+    >>> model = ctsdk.Model.from_part(ctsdk.testing.InspectorContract.case()[1])
+    >>> SearchRegion(model, model, (ctsdk.Ball(0, 0, 0, 3),)).holds(np.array([[0, 2, 0], [0, 4, 0]])).tolist()
+    [True, False]
+    """
 
     model: Model
     nominal: Model
-    regions: tuple[Ball, ...]
+    balls: tuple[Ball, ...]
+    flat: bool = False
 
     def boxes(self, margin: float = 0) -> list[np.ndarray]:
         """Low and high corners that hold it all, and `margin` mm more, as far as the model reaches."""
-        bounds = self.model.grid.bounds
-        return [(region.bounds + np.array([[-margin], [margin]])).clip(*bounds) for region in self.regions] or [bounds]
+        bounds = self.model.grid.bounds * (1, 1, not self.flat)
+        boxes = np.array(
+            [(ball.bounds + np.array([[-margin], [margin]])).clip(*bounds) for ball in self.balls] or [bounds]
+        )
+        whole = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
+        return list(boxes) if sum(map(self._size, boxes)) < self._size(whole) else [whole]
+
+    def _size(self, box: np.ndarray) -> float:
+        return float(np.ptp(box, axis=0)[: 2 if self.flat else 3].prod())
 
     def holds(self, points: np.ndarray, margin: float = 0) -> np.ndarray:
-        near = [np.linalg.norm(points - region.center, axis=-1) <= region.radius + margin for region in self.regions]
-        return np.any(near, axis=0) if near else np.ones(len(points), bool)
+        """Whether each of (n, 3) points lies in a region, or within `margin` mm of one."""
+        held = np.full(len(points), not self.balls)
+        for ball in self.balls:
+            held |= np.square(points - ball.center).sum(axis=-1) <= (ball.radius + margin) ** 2
+        return held
 
     def buried(self, points: np.ndarray, depth: float) -> np.ndarray:
         """Where thick walls have closed a gap, the fitted model is too unsure to look for defects."""
         return self.model.buried(points, depth) & self.nominal.buried(points, depth / 2)
 
     def survey(self) -> tuple[np.ndarray, float]:
-        """Points spread over the material in it, and the mm³ of that. A region that holds none is refused."""
-        random, found, volume = np.random.default_rng(0), [], 0.0
-        for box, region in zip(self.boxes(), self.regions or [None], strict=True):
-            points = random.uniform(box[0], box[1], (DRAWN, 3))
-            points = points[replace(self, regions=(region,) if region else ()).holds(points)]
-            points = points[self.model.at(points) > 0.01]
+        """Points in random order in its material, and the mm³ of that (mm² if flat). An empty region is refused."""
+        random, found, size = np.random.default_rng(0), [], 0.0
+        count = DRAWN // max(len(self.balls), 1)
+        for single in [replace(self, balls=(ball,)) for ball in self.balls] or [self]:
+            (box,) = single.boxes()
+            points = random.uniform(box[0], box[1], (drawn := max(count, FEWEST_DRAWN), 3))
+            points = points[single.holds(points) & (self.model.at(points) > 0.01)]
             if not len(points):
-                raise CtsdkError(f"`roi={region}` lies outside the part's material. Give it in CAD coordinates.")
-            found.append(points[:KEPT])
-            volume += np.ptp(box, axis=0).prod() * len(points) / DRAWN
-        return np.concatenate(found), volume
+                where = "the plane of the scan" if self.flat else "the part's material"
+                raise CtsdkError(f"`roi={single.balls[0]}` lies outside {where}. Give it in CAD coordinates.")
+            found.append(points[: len(points) * count // drawn + 1])
+            size += self._size(box) * len(points) / drawn
+        return random.permutation(np.concatenate(found)), size

@@ -49,3 +49,8 @@ def ctsdk_generators() -> Iterable[type[Plugin]]:
 @hookspec
 def ctsdk_formats() -> Iterable[type[Plugin]]:
     return ()
+
+
+@hookspec
+def ctsdk_inspectors() -> Iterable[type[Plugin]]:
+    return ()

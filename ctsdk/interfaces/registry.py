@@ -14,7 +14,7 @@ from ctsdk._base.errors import CtsdkError, suggest, warn
 from ctsdk.interfaces import hooks
 from ctsdk.interfaces.plugin import Options, Plugin
 
-KINDS = ("projector", "reconstructor", "selector", "tokenizer", "generator", "format")
+KINDS = ("projector", "reconstructor", "selector", "inspector", "tokenizer", "generator", "format")
 HOOKS = [f"ctsdk_{kind}s" for kind in KINDS]
 
 # Options for several plugins at once, keyed "PLUGIN.KEY" as on the command line.

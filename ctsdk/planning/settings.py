@@ -2,13 +2,12 @@
 
 import os
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from ctsdk._base.arguments import listed, numbers
-from ctsdk._base.errors import CtsdkError, suggest
+from ctsdk._base.arguments import keywords, listed, numbers
+from ctsdk._base.errors import CtsdkError
 from ctsdk._base.paths import PathLike, suffix
 from ctsdk.data.part import Part
 from ctsdk.data.scan import Scan
@@ -92,9 +91,7 @@ def make_task(object: Part | Scan | Source, **settings: Unpack[TaskSettings]) ->
     >>> len(task.candidates)
     40
     """
-    for key in settings.keys() - (known := TaskSettings.__annotations__):
-        raise TypeError(f"A task has no setting '{key}'.{suggest(key, known)}")
-    given = SimpleNamespace(**dict.fromkeys(known) | {"defect_size": 2.0} | settings)
+    given = keywords(settings, TaskSettings, defect_size=2.0)
     if not 1e-4 <= (defect_size := given.defect_size) <= 1e3:
         raise CtsdkError(f"`defect_size` is a diameter from 0.0001 to 1000 mm, not {defect_size}.")
     regions, sources = balls(given.roi, "`roi`"), listed(object)

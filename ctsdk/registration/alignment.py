@@ -1,6 +1,7 @@
 """Gauss-Newton steps that bring the model's projections onto those of one level."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import lsq_linear
@@ -12,8 +13,10 @@ from ctsdk.registration.curve import MAIN, Curve
 from ctsdk.registration.level import Level, bands
 from ctsdk.registration.model import Model, gradient
 from ctsdk.registration.placement import Placement, view_axes
+from ctsdk.registration.response import Exposure, Response, unbiased
 
-# The unknowns that all views share are a shift, a turn, a scaling and a wall offset, and then the curve's weights.
+# The unknowns that all views share are a shift, a turn, a scaling and a wall offset, and then the curve's weights
+# and the response's values.
 SHARED, CORRECTIONS, SHADINGS = 8, 4, 3
 WALL = 7
 RIG_ERRORS = np.array([1, 1, 0.3, 0.1]) * 0.01  # what to expect of a view's corrections, in radii of the part
@@ -26,9 +29,20 @@ class Fit:
 
     placement: Placement
     curve: Curve
+    response: Response = field(default_factory=Response)
     shadings: np.ndarray | None = None
     wall: float = 0.0  # the last step's, in mm
     moved: float = np.inf  # the same, at most, for any motion
+
+    def afresh(self, **changes: Any) -> "Fit":
+        """For another level or other views, to which its shadings do not belong."""
+        return Fit(replace(self.placement, **changes), self.curve, self.response)
+
+    def exposure(self, level: Level, model: Model, paths: np.ndarray) -> Exposure:
+        offsets = 0 if self.shadings is None else self.shadings[:, 0]
+        return Exposure(
+            level, self.response, unbiased(self.curve(paths), level, model.voxel), self.curve.ceiling, offsets
+        )
 
 
 def paths_of(level: Level, model: Model, views: Trajectory) -> np.ndarray:
@@ -43,7 +57,8 @@ def shading_terms(images: np.ndarray, level: Level, model: Model) -> np.ndarray:
 
 
 def prediction(level: Level, model: Model, fit: Fit, paths: np.ndarray | None = None) -> np.ndarray:
-    plain = fit.curve(paths_of(level, model, fit.placement.views(level.views)) if paths is None else paths)
+    paths = paths_of(level, model, fit.placement.views(level.views)) if paths is None else paths
+    plain = fit.exposure(level, model, paths).predicted
     if fit.shadings is None:
         return plain
     return plain + np.einsum("vt,tvrc->vrc", fit.shadings.astype(np.float32), shading_terms(plain, level, model))
@@ -72,17 +87,27 @@ def _flows(images: np.ndarray, views: Trajectory, placement: Placement) -> list[
 
 
 def step(level: Level, model: Model, fit: Fit, free: np.ndarray, per_view: bool, bend: bool = True) -> Fit:
-    """`free` is (SHARED, n): the motions of the part that may change. `per_view` frees the views, `bend` the curve."""
+    """One Gauss-Newton step on
+
+        Σ weight (measured - response(curve(paths(placement))) - shadings)²  +  Σ (correction / its usual size)²
+
+    in the level's two bands. `free` is (SHARED, n): the motions of the part that may change. `per_view` frees the
+    views' corrections. `bend` frees the curve, and also the response once its variance is not 0.
+    """
     placement, count = fit.placement, len(level.views)
     views = placement.views(level.views)
     axes, paths = view_axes(views, placement.center), paths_of(level, model, views)
-    plain, shadings = fit.curve(paths), np.zeros((count, SHADINGS)) if fit.shadings is None else fit.shadings
+    exposure = fit.exposure(level, model, paths)
+    plain, shadings = exposure.predicted, np.zeros((count, SHADINGS)) if fit.shadings is None else fit.shadings
     shading = shading_terms(plain, level, model)
     predicted = plain + np.einsum("vt,tvrc->vrc", shadings.astype(np.float32), shading)
     difference, lit = (level.images - predicted) * level.alive, plain < fit.curve.ceiling
 
     # Each term is an image of changes, and `uses` says which unknowns cause it, view by view.
-    curves, size = len(fit.curve.weights), SHARED + len(fit.curve.weights) + count * (CORRECTIONS + SHADINGS)
+    responds, bends = bend and fit.response.variance != 0, len(fit.curve.weights)
+    room = np.where(np.arange(bends) < MAIN, fit.curve.weights, np.inf)  # by how much each may fall
+    room = np.append(room, (fit.response.values - fit.response.lowest(level))[: None if responds else 0])
+    curves, size = len(room), SHARED + len(room) + count * (CORRECTIONS + SHADINGS)
     own = (SHARED + curves + np.arange(count * (CORRECTIONS + SHADINGS))).reshape(count, -1)
     terms = [*_flows(predicted, views, placement), *shading]
     uses = np.zeros((count, len(terms) + 3 + curves, size))
@@ -94,13 +119,16 @@ def step(level: Level, model: Model, fit: Fit, free: np.ndarray, per_view: bool,
         for axis in (0, 1):
             tilted = seen_from(views, similarity(placement.center, turn=axes[:, axis] * reach / placement.radius))
             uses[:, len(terms), 3:6] = axes[:, axis]
-            terms.append((level.project(model.channels[0], model.grid, tilted) - paths[0]) * slope / reach)
+            moved = level.project(model.channels[0], model.grid, tilted) - paths[0]
+            terms.append(exposure.change(moved * slope / reach))
         if free[WALL].any():
             uses[:, len(terms), WALL] = 1
-            terms.append(level.project(steepness(model), model.grid, views) * slope)
+            terms.append(exposure.change(level.project(steepness(model), model.grid, views) * slope))
     if bend:
         uses[:, len(terms) + np.arange(curves), SHARED + np.arange(curves)] = 1
-        terms += list(fit.curve.terms(paths) * lit)
+        terms += [
+            term * lit for term in (*exposure.change(fit.curve.terms(paths)), *(exposure.terms() if responds else ()))
+        ]
 
     products = _products([*terms, difference], level.weights(difference))
     uses = uses[:, : len(terms)]
@@ -109,12 +137,16 @@ def step(level: Level, model: Model, fit: Fit, free: np.ndarray, per_view: bool,
     stiffness = np.concatenate([1 / (RIG_ERRORS * placement.radius) ** 2, (1e-3, 1, 1)])
     normal[own, own] += stiffness
     pull[own] -= stiffness * np.hstack([placement.corrections, shadings])
+    for mean in own.T[-2:] if responds else ():  # the blur that all views share is the response's
+        firmness = 10 * normal[mean, mean].mean() / count
+        normal[np.ix_(mean, mean)] += firmness
+        pull[mean] -= firmness * shadings[:, mean[0] - own[0, CORRECTIONS]].sum()
 
     power, motions = np.linalg.eigh(free.T @ normal[:SHARED, :SHARED] @ free)
     seen = free @ motions[:, power > UNSEEN * power.max(initial=1e-9)]
     identity = np.eye(size)
     basis = np.hstack([identity[:, :SHARED] @ seen, identity[:, own[:, 0 if per_view else CORRECTIONS :].ravel()]])
-    change = _solve(normal, pull, basis, identity[:, SHARED : SHARED + curves * bend], fit.curve.weights)
+    change = _solve(normal, pull, basis, identity[:, SHARED : SHARED + curves * bend], room)
 
     # The images are linear in a motion only for about a voxel.
     limit = 1.5 * max(model.voxel, level.pixel)
@@ -122,7 +154,8 @@ def step(level: Level, model: Model, fit: Fit, free: np.ndarray, per_view: bool,
     corrections = change[own[:, :CORRECTIONS]].clip(-limit, limit)
     return Fit(
         placement.stepped(shared, corrections),
-        replace(fit.curve, weights=fit.curve.weights + change[SHARED : SHARED + curves]),
+        replace(fit.curve, weights=fit.curve.weights + change[SHARED : SHARED + bends]),
+        fit.response.stepped(change[SHARED + bends : SHARED + curves]) if responds else fit.response,
         shadings + change[own[:, CORRECTIONS:]],
         float(shared[WALL]),
         float(max(np.abs(shared).max(), np.abs(corrections).mean())),
@@ -139,8 +172,8 @@ def _products(terms: list[np.ndarray], weights: tuple[np.ndarray, np.ndarray]) -
     return products
 
 
-def _solve(normal: np.ndarray, pull: np.ndarray, free: np.ndarray, curve: np.ndarray, now: np.ndarray) -> np.ndarray:
-    """The least-squares step along `free` and `curve` that leaves the curve's main weights, `now`, at 0 or above."""
+def _solve(normal: np.ndarray, pull: np.ndarray, free: np.ndarray, curve: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """The least-squares step along `free` and `curve` by which none of the latter falls by more than its `room`."""
     normal = normal + np.diag(1e-5 * normal.diagonal() + 1e-9)  # the products have single precision
     solved = np.linalg.solve(free.T @ normal @ free, free.T @ np.column_stack([pull, normal @ curve]))
     if not curve.size:
@@ -148,8 +181,7 @@ def _solve(normal: np.ndarray, pull: np.ndarray, free: np.ndarray, curve: np.nda
     along = curve - free @ solved[:, 1:]  # a change of the curve, with all else following it
     power, axes = np.linalg.eigh(along.T @ normal @ along)
     root = np.sqrt(power.clip(1e-9))
-    lowest = np.where(np.arange(len(now)) < MAIN, -now, -np.inf)
-    bent = lsq_linear(root[:, None] * axes.T, axes.T @ along.T @ pull / root, (lowest, np.inf), "bvls").x
+    bent = lsq_linear(root[:, None] * axes.T, axes.T @ along.T @ pull / root, (-room, np.inf), "bvls").x
     return free @ solved[:, 0] + along @ bent
 
 

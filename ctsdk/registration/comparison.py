@@ -8,8 +8,10 @@ from ctsdk._base.filters import blur
 from ctsdk.registration.alignment import paths_of, shading_terms
 from ctsdk.registration.level import Level
 from ctsdk.registration.registration import Registration
+from ctsdk.registration.response import Exposure, unbiased
 
 EDGE_CAUTION = 3.0  # errors at edges run along them, so they add up faster than noise
+LEAST_PRIMARY = 0.1  # of a ray's signal; the scatter is not known better than this
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,20 +29,28 @@ class Difference:
 def difference(registration: Registration, indices: np.ndarray, level: Level) -> Difference:
     """For the views `indices`, which `level` holds at full resolution."""
     model, curve, noise = registration.model, registration.curve, registration.noise
-    paths = paths_of(level, model, registration.views[indices])
-    excess, weights = np.empty_like(level.images), np.empty_like(level.images)
-    for view, (image, alive) in enumerate(zip(level.images, level.alive, strict=True)):
-        predicted = curve(paths[:, view])
-        left = (image - predicted) * alive
+    paths, offsets = paths_of(level, model, registration.views[indices]), registration.offsets[indices]
+    exposure = Exposure(
+        level, registration.response, unbiased(curve(paths), level, model.voxel), curve.ceiling, offsets
+    )
+    excess, weights, primaries = np.empty_like(level.images), np.empty_like(level.images), exposure.primary
+    for view, (image, alive, predicted) in enumerate(zip(level.images, level.alive, exposure.predicted, strict=True)):
+        left = (image - predicted - np.float32(offsets[view])) * alive
         # The noise follows from the model where it can, since weights that follow the noise would bias it.
-        darkness = predicted + blur(left, 1.5).clip(0)
+        smooth = blur(left, 1.5)
+        darkness = predicted + smooth.clip(0)
         variance, usable = noise(darkness), alive & (darkness < noise.ceiling - 0.2)
         shading = shading_terms(predicted, level, model)
         slopes = [np.gradient(predicted, axis=axis) for axis in (0, 1) if predicted.shape[axis] > 1]
         left -= _explained(left, np.stack([*shading[1:], *slopes]), variance, usable)
         edges = blur(shading[1] ** 2, 0.7)
-        variance += EDGE_CAUTION * _edge_error(left, edges, variance, usable) * edges
-        slope = curve.slope(paths[:, view]).clip(1e-9)
+        variance = (
+            registration.coarse_noise(darkness) + EDGE_CAUTION * _edge_error(left, edges, variance, usable) * edges
+        )
+        # Halfway to the measured value, which keeps large differences in proportion.
+        primary = (1 - (1 - primaries[view]) * np.exp(smooth / 2)).clip(LEAST_PRIMARY)
+        slope = primary * curve.slope(paths[:, view]).clip(1e-9)
+        slope = primary * curve.slope(paths[:1, view] + smooth / (2 * slope)).clip(1e-9)
         excess[view], weights[view] = left / slope, usable * slope**2 / variance
     return Difference(paths, excess, weights)
 

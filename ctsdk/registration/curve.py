@@ -41,5 +41,5 @@ class Curve:
     def slope(self, paths: np.ndarray) -> np.ndarray:
         """The attenuation, in 1/mm, of the main material in the beam that `paths` hardened."""
         first, *rest = (self.weights[:MAIN] / self.length).astype(np.float32)
-        total = paths[0].clip(0) / np.float32(self.length)
+        total = paths[0].clip(0, self.length) / np.float32(self.length)
         return first + sum(w * np.exp(total * np.float32(-1 / bend)) for w, bend in zip(rest, BENDS, strict=True))

@@ -15,12 +15,15 @@ from ctsdk._base.filters import blur
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.interfaces.backend import Backend
+from ctsdk.physics.detector import widely_blurred
 from ctsdk.registration.noise import Noise
 
 FINE, BROAD, WINDOW = 0.7, 2.0, 1.5  # in pixels
 FINE_NOISE = 0.11  # the share of white noise in the fine band
 BROAD_SHARE = 0.03  # the broad band's pixels are far from independent
 CLOSEST = 1e-3  # of the scan's range: smaller differences count alike
+HIDDEN, LEAST_CLEAR = 0.15, 0.4  # of the model's range, and of its edges
+TAILS = (3, 9)  # widths of the tail of the detector's blur, in its pixels
 
 
 def bands(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +39,8 @@ class Level:
     alive: np.ndarray
     variance: np.ndarray
     views: Trajectory
-    pixel: float  # mm at the part
+    pixels: np.ndarray  # mm at the part, between rows and between columns
+    binning: np.ndarray
     span: float  # of the line integrals
     backend: Backend
 
@@ -51,11 +55,26 @@ class Level:
         means = summed(np.where(alive, images.clip(-1, noise.ceiling), np.float32(0)), factors) / counts.clip(1)
         span = max(float(np.quantile(means.ravel()[:: 1 + means.size // 20_011], 0.99)), 1e-3)
         variance = noise(means) / counts.clip(1)
-        return cls(means, counts > 0, variance, views.binned(*factors), float((pixel * factors).min()), span, backend)
+        return cls(means, counts > 0, variance, views.binned(*factors), pixel * factors, factors, span, backend)
 
     def __getitem__(self, index: Any) -> "Level":
         arrays = {name: getattr(self, name)[index] for name in ("images", "alive", "variance")}
         return replace(self, views=self.views[index], **arrays)
+
+    @property
+    def pixel(self) -> float:
+        return float(self.pixels.min())
+
+    @cached_property
+    def tails(self) -> list[np.ndarray]:
+        """The measured intensity, blurred to each width of `TAILS`."""
+        alive, widths = self.alive.astype(np.float32), [width / self.binning for width in TAILS]
+        tails = [widely_blurred(np.exp(-self.images) * alive, width) for width in widths]
+        return (
+            tails
+            if alive.all()
+            else [t / (widely_blurred(alive, w) + 1e-6) for t, w in zip(tails, widths, strict=True)]
+        )
 
     def project(self, volume: np.ndarray, grid: Grid, views: Trajectory) -> np.ndarray:
         """A pixel that spans several voxels averages several rays."""
@@ -82,10 +101,12 @@ class Level:
 
     def match(self, predicted: np.ndarray) -> float:
         """The share of the model's edges that the scan shows in the same place."""
-        fine, left = bands(predicted)[0], bands((self.images - predicted) * self.alive)[0]
+        fine, (left, added) = bands(predicted)[0], bands((self.images - predicted) * self.alive)
         edges = blur(fine**2, WINDOW)
         marked = self.alive * edges / (edges + 4 * self.floor + edges.mean() / 4)
         # Only what lies along the model's edges counts against them; a fixture's mostly cross them.
         shown = np.abs(blur(fine * left, WINDOW)) < 0.25 * edges + np.sqrt(edges * self.floor)
         faint = np.ptp(predicted) < 5 * np.sqrt(self.floor.min()) + 0.02 * self.span
-        return 0.0 if faint else float((marked * shown).sum() / max(marked.sum(), 1e-9))
+        # Nor does what a fixture hides, as long as enough is left.
+        clear = marked * (added < HIDDEN * np.ptp(predicted))
+        return 0.0 if faint else float((clear * shown).sum() / max(clear.sum(), LEAST_CLEAR * marked.sum(), 1e-9))

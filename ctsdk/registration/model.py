@@ -35,6 +35,10 @@ class Model:
 
     Each further channel is the share of it that another material has. `solid` is the first channel without a
     reconstruction's noise and streaks; surfaces are where it changes.
+
+    >>> model = Model.from_part(ctsdk.testing.InspectorContract.case()[1])
+    >>> model.at(np.array([[0, 0, 0], [0, 0, 99]])).round(1).tolist()
+    [1.0, 0.0]
     """
 
     channels: tuple[np.ndarray, ...]
@@ -141,6 +145,22 @@ class Model:
     def near(self, points: np.ndarray, reach: float) -> np.ndarray:
         """The attenuation at the points or, at a surface, in the material next to them."""
         return self.at(points[:, None] + reach * NEIGHBOURS).max(axis=1, initial=0.01)
+
+    def cover(self, radius: float, pixel: float) -> float:
+        """How deep the centre of a ball must lie for it to be told from a change of the surface."""
+        return max(0.75 * radius, self.fuzz * self.voxel, 1.5 * pixel)
+
+    def depths(self, points: np.ndarray) -> np.ndarray:
+        """The mm from each of (n, 3) points to the nearest air, and 0 in the air."""
+        directions, depths = fibonacci_sphere(200), np.zeros(len(points))
+        going, before = np.arange(len(points)), self.at(points) / self.faintest
+        for reach in self.voxel * np.arange(1, self.grid.extent.max() / self.voxel):
+            going, before = going[before > 0.5], before[before > 0.5]
+            if not len(going):
+                break
+            now = self.at(points[going, None] + reach * directions).min(axis=1) / self.faintest
+            depths[going], before = reach - self.voxel * (0.5 - now) / np.maximum(before - now, 1e-6), now
+        return depths
 
     def buried(self, points: np.ndarray, depth: float) -> np.ndarray:
         """Whether each of (n, 3) points has `depth` mm of one material all around it."""

@@ -1,9 +1,10 @@
 """A scan's noise as a table, and the line integral from which its rays are starved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ctsdk._base.binning import summed
 from ctsdk.data.noise import fit_noise
 from ctsdk.physics.scanner import Scanner
 
@@ -35,3 +36,14 @@ class Noise:
         if top > 2 and np.count_nonzero(images == top) > max(1e-3 * images.size, 20):  # counts of zero, clipped
             ceiling = min(ceiling, max(top - 2, top / 2))
         return cls(table.clip(max=1e4).astype(np.float32), max(float(ceiling), 0.5))
+
+    def at_low_frequencies(self, left: np.ndarray, predicted: np.ndarray, blur: float) -> "Noise":
+        """That of white noise with the same power in coarse detail, from what a model has `left`, or NaN.
+
+        A scintillator's `blur`, in pixels, hides the noise from neighbours' differences, but not from wider blocks.
+        """
+        block = [max(1, min(round(3 * blur), side // 24)) for side in left.shape[1:]]
+        means, levels = (summed(images, block) / np.prod(block) for images in (left, predicted))
+        constant, factor = fit_noise(np.nan_to_num(means), np.isfinite(means) * np.exp(-levels), QUIETEST / 10, False)
+        table = np.prod(block) * (constant + factor * np.exp(np.arange(0, TOP, STEP)))
+        return replace(self, table=np.maximum(self.table, table.clip(max=1e4).astype(np.float32)))

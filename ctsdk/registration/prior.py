@@ -22,6 +22,7 @@ from ctsdk.registration.comparison import difference
 from ctsdk.registration.level import Level
 from ctsdk.registration.model import Model
 from ctsdk.registration.registration import Registration
+from ctsdk.registration.response import Exposure
 from ctsdk.registration.search import evenly
 
 KEPT_SHARE = 0.25  # of the free memory; a larger scan is rewritten view by view, in every pass over it
@@ -86,7 +87,7 @@ class _Projections:
         # Each material gets the attenuation with which the rays through it add up to what the curve gives.
         rows, hits = paths[:, inside].astype(float), paths[:, inside] > 0
         self.values = np.linalg.lstsq(hits @ rows.T, hits @ predicted[inside].astype(float))[0].astype(np.float32)
-        self._hollow = _is_hollow(level, predicted, inside)
+        self._hollow = _is_hollow(level, Exposure(level, registration.response, predicted, np.inf).predicted, inside)
         if self._hollow:  # then the fullest of the long rays say what the material is like
             long = inside & (paths[0] > 0.7 * paths[0][inside].max())
             self.values *= np.quantile(level.images[long] / (self.values @ paths[:, long]), 0.98)
@@ -117,7 +118,7 @@ def fit_prior(
         projections = np.empty(rewritten.shape, np.float32)
         for indices in registration.batches("Subtracting the model"):
             projections[indices] = rewritten[indices]
-    pose, attenuation = scan.part_pose @ registration.placement.matrix, float(rewritten.values[0])
+    pose, attenuation = registration.pose, float(rewritten.values[0])
     energy = scan.effective_energy
     if model.material is not None and energy is None:
         energies = np.geomspace(800, 5, 200)

@@ -22,17 +22,22 @@ from ctsdk.registration.level import Level
 from ctsdk.registration.model import Model
 from ctsdk.registration.noise import Noise
 from ctsdk.registration.placement import Placement
+from ctsdk.registration.response import VOXEL_BLUR, Response
 from ctsdk.registration.surface import Surface
 
 FITTED_VIEWS = 32  # what all views share is fitted to this many
 ACROSS, MOST_VOXELS = 140, 4e6  # of the finest model that is moved about
 BATCH_PIXELS = 2**21
+FIRST_BLUR, LEAST_BLUR = 0.3, 1 / 12  # pixels²; the second is that of a pixel's own area
 SURE, LEAST_MATCH = 0.997, 0.65  # shares of the model's edges: below the first, other mountings are tried
 SIZE_ERROR, ATTENUATION_ERROR = 0.05, 3.0  # the most that is put down to the making of the part, and to the spectrum
 
 
 class Registration:
-    """`views` are those of the scan in CAD coordinates, as they really were. `model` has the real part's surface."""
+    """`views` are those of the scan in CAD coordinates, as they really were. `model` has the real part's surface.
+
+    `drawn` is the model as it was given, on the same voxels. `axis` is the normal of a scan that is all in one plane.
+    """
 
     def __init__(self, scan: Scan, model: Model, backend: Backend) -> None:
         self.scan, self.backend, self._nominal = scan, backend, scan.part_views
@@ -46,7 +51,7 @@ class Registration:
         self.pixel = np.median(views.pixel_size_at(model.center if views.sees(model.center).all() else aim), axis=0)
         if not self.pixel.min() > 1e-4 * model.voxel:
             raise CtsdkError("The scan's views do not meet anywhere near the model. Check the geometry and its units.")
-        self._axis = self._only_axis()
+        self.axis = self._only_axis()
 
         size = min(model.grid.extent.max(), 1.5 * (self.pixel * views.detector_shape).max())
         voxel = max(size / ACROSS, (model.grid.extent.prod() / MOST_VOXELS) ** (1 / 3), self.pixel.min())
@@ -60,20 +65,38 @@ class Registration:
         level = self._stages[-1][0]
         self.match = level.match(prediction(level, self.surface.model, fit))
         self._check_match(fit)
-        self.model = self.surface.applied(model.coarsened(self.pixel.min() / 2))
-        self.placement = replace(fit.placement, corrections=self._all_corrections(fit))
-        self.views = self.placement.views(self._nominal)
+        self.drawn = model.coarsened(self.pixel.min() / 2)
+        self.model = self.surface.applied(self.drawn)
+        corrections, self.offsets = self._all_corrections(fit)
 
-        # Coarse voxels bend the curve at edges, so it is fitted once more at full resolution.
+        # Coarse voxels bend the curve at edges and hide the blur, so both are fitted once more at full resolution.
         few = search.evenly(len(images), max(4, BATCH_PIXELS // 2 // images[0].size))
         level = self.level(self._chosen[few], 0, images[few])
-        fit = Fit(replace(fit.placement, corrections=fit.placement.corrections[few]), fit.curve)
-        for _ in range(2):
-            fit = step(level, self.model, fit, np.zeros((SHARED, 0)), per_view=False)
-        self.curve = fit.curve
+        fit = fit.afresh(corrections=fit.placement.corrections[few])
+        for _ in range(3):
+            fit = step(level, self.model, fit, self._free(size=True), per_view=False)
+            self.surface.thicken(fit.wall)
+            self.model = self.surface.applied(self.drawn)
+        self.placement = replace(fit.placement, corrections=corrections)
+        self.views = self.placement.views(self._nominal)
+        self.curve, self.response = fit.curve, fit.response
+        paths = paths_of(level, self.model, fit.placement.views(level.views))
+        predicted = prediction(level, self.model, fit, paths)
+        left = np.where(level.alive & (predicted < self.noise.ceiling), level.images - predicted, np.nan)
+        self.coarse_noise = self.noise.at_low_frequencies(left, predicted, self.blur / self.pixel.min())
         self._check_attenuation()
-        self._weigh_materials(paths_of(level, self.model, fit.placement.views(level.views)))
+        self._weigh_materials(paths)
         del self._stages
+
+    @property
+    def pose(self) -> np.ndarray:
+        """From CAD to rig coordinates."""
+        return self.scan.part_pose @ self.placement.matrix
+
+    @property
+    def blur(self) -> float:
+        """The standard deviation, in mm at the part, by which the rig blurs a point."""
+        return max(self.response.variance + VOXEL_BLUR * self.model.voxel**2, LEAST_BLUR * self.pixel.min() ** 2) ** 0.5
 
     def _read(self, indices: np.ndarray) -> np.ndarray:
         return np.stack([np.asarray(self.scan.projections[int(view)], np.float32) for view in indices])
@@ -98,9 +121,9 @@ class Registration:
     def _free(self, size: bool = False) -> np.ndarray:
         """The motions to fit: a shift and a turn, and perhaps size and walls. Those that cannot show stay put."""
         held = [np.append(motion, (0, 0)) for motion in self._symmetries.T]
-        if self._axis is not None:
-            tilts = [(0, 0, 0, *axis, 0, 0) for axis in null_space(self._axis[None]).T]
-            held += [np.append(self._axis, np.zeros(5)), *np.array(tilts), np.eye(SHARED)[WALL]]
+        if self.axis is not None:
+            tilts = [(0, 0, 0, *axis, 0, 0) for axis in null_space(self.axis[None]).T]
+            held += [np.append(self.axis, np.zeros(5)), *np.array(tilts), np.eye(SHARED)[WALL]]
         held += [] if size else list(np.eye(SHARED)[6:])
         free = null_space(np.array([np.zeros(SHARED), *held]), rcond=0.1)
         return np.where(np.abs(free) > 1e-9, free, 0)
@@ -109,7 +132,9 @@ class Registration:
         """The nearest fit, with its match and its cost."""
         fit = first_fit(*self._stages[0], start, self.noise.ceiling)
         for level, model in self._stages[:2]:
-            fit = align(level, model, Fit(fit.placement, fit.curve), self._free(), 10)
+            fit = align(level, model, fit.afresh(), self._free(), 10)
+        fit = replace(fit, response=Response(FIRST_BLUR * float(self.pixel.min()) ** 2))
+        fit = align(level, model, step(level, model, fit, self._free(), per_view=False), self._free(), 2)
         predicted = prediction(level, model, fit)
         return fit, level.match(predicted), level.cost(predicted)
 
@@ -117,10 +142,10 @@ class Registration:
         fit, match, cost = self._settled(start)
         coarse, middle, _ = self._stages
         for whole_turn in (True, False):
-            if match >= (LEAST_MATCH if whole_turn else SURE) or (self._axis is not None and not whole_turn):
+            if match >= (LEAST_MATCH if whole_turn else SURE) or (self.axis is not None and not whole_turn):
                 continue
             if whole_turn:
-                poses = search.promising(coarse, search.anywhere(coarse, self._axis), 20, 20)
+                poses = search.promising(coarse, search.anywhere(coarse, self.axis), 20, 20)
             else:
                 poses = search.promising(middle, search.lookalikes(middle[1], fit.placement.matrix), 5, 8)
             stages = [coarse, middle] if whole_turn else [middle]
@@ -134,33 +159,34 @@ class Registration:
         """Free the size, the walls and the views, and then the surface."""
         surface, free = self.surface, self._free(size=True)
         for (level, nominal), steps in zip(self._stages[1:], (4, 3), strict=True):
-            fit = Fit(fit.placement, fit.curve)
+            fit = fit.afresh()
             for _ in range(steps):
                 fit = step(level, surface.model.coarsened(nominal.voxel), fit, free, per_view=True)
                 if free[WALL].any():
                     surface.thicken(fit.wall)
                 if fit.moved < 0.03 * nominal.voxel:
                     break
-        if self._axis is None and level.match(prediction(level, surface.model, fit)) > LEAST_MATCH / 2:
+        if self.axis is None and level.match(prediction(level, surface.model, fit)) > LEAST_MATCH / 2:
             for _ in range(4):
                 if surface.step(level, fit) < 0.002:
                     break
                 fit = step(level, surface.model, fit, free[:, :0], per_view=True)
         return fit
 
-    def _all_corrections(self, shared: Fit) -> np.ndarray:
-        if len(self.scan) == len(self._chosen):
-            return shared.placement.corrections
-        corrections, model = np.zeros((len(self.scan), 4)), self.surface.model
-        for indices in self.batches("Refining the views"):
-            level = self.level(indices, model.voxel)
-            fit = Fit(replace(shared.placement, corrections=corrections[indices]), shared.curve)
-            for _ in range(6):
-                fit = step(level, model, fit, np.zeros((SHARED, 0)), per_view=True, bend=False)
-                if fit.moved < 0.03 * model.voxel:
-                    break
-            corrections[indices] = fit.placement.corrections
-        return corrections
+    def _all_corrections(self, shared: Fit) -> tuple[np.ndarray, np.ndarray]:
+        """Of each view, and the offset of its line integrals."""
+        corrections, offsets, model = np.zeros((len(self.scan), 4)), np.zeros(len(self.scan)), self.surface.model
+        for indices in [self._chosen] if len(self.scan) == len(self._chosen) else self.batches("Refining the views"):
+            fit = shared
+            if indices is not self._chosen:
+                level, fit = self.level(indices, model.voxel), shared.afresh(corrections=corrections[indices])
+                for _ in range(6):
+                    fit = step(level, model, fit, np.zeros((SHARED, 0)), per_view=True, bend=False)
+                    if fit.moved < 0.03 * model.voxel:
+                        break
+            assert fit.shadings is not None
+            corrections[indices], offsets[indices] = fit.placement.corrections, fit.shadings[:, 0]
+        return corrections, offsets
 
     def _weigh_materials(self, paths: np.ndarray) -> None:
         """Give further materials, in the model's `solid`, the contrast that a pore in them has in this beam."""
@@ -206,10 +232,11 @@ class Registration:
         placement = self.placement
         return {
             "match": self.match,
-            "pose": (self.scan.part_pose @ placement.matrix).tolist(),
+            "pose": self.pose.tolist(),
             "shift": placement.shift.tolist(),
             "turn": placement.turn.tolist(),
             "scale": placement.scale,
             "wall": self.surface.wall,
+            "blur": float(self.blur / self.pixel.min()),
             "view_error": float(np.sqrt(np.mean(placement.corrections[:, :2] ** 2))),
         }

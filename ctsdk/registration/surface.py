@@ -53,6 +53,14 @@ class Surface:
         near = np.nonzero(lengths > 2e-4 / self.nominal.voxel)
         return near, np.column_stack([slope[near] / -lengths[near] for slope in slopes])
 
+    def grown(self, scale: float) -> np.ndarray:
+        """`offsets` of a part that is also `scale` times the model's size, about the model's centre."""
+        (near, normals), offsets, model = self._normals, self.offsets, self.nominal
+        offsets[near] += (scale - 1) * np.sum(
+            (model.grid.point(np.column_stack(near)) - model.center)[:, ::-1] * normals, 1
+        )
+        return offsets
+
     def thicken(self, wall: float) -> None:
         self.wall += wall
         self.model = self._moved(self.offsets)
@@ -62,9 +70,10 @@ class Surface:
         steps = offsets[near][:, None] * normals / np.array(self.nominal.grid.voxel_size, np.float32)
         return _fetched(self.nominal, near, np.column_stack(near).astype(np.float32) - steps)
 
-    def applied(self, fine: Model) -> Model:
-        """A finer model, moved where the offsets are more than the fit's own error."""
-        offsets, coarse = self.offsets, self.nominal.grid
+    def applied(self, fine: Model, wall: float | None = None) -> Model:
+        """A finer model, moved where the offsets, or else an even `wall`, are more than the fit's own error."""
+        coarse = self.nominal.grid
+        offsets = self.offsets if wall is None else np.full(coarse.shape, wall, np.float32)
         offsets *= np.clip(2 * np.abs(offsets) / np.float32(NEGLIGIBLE * self.nominal.voxel) - 1, 0, 1)
         changed = np.abs(self._moved(offsets).solid - self.nominal.solid) > 0.01
         if not changed.any():
@@ -90,7 +99,8 @@ class Surface:
         model, views = self.model, fit.placement.views(level.views)
         operator, paths, gain = level.backend(model.grid, views), paths_of(level, model, views), steepness(model)
         difference = (level.images - prediction(level, model, fit, paths)) * level.alive
-        slope, weights = fit.curve.slope(paths) * (fit.curve(paths) < fit.curve.ceiling), level.weights(difference)
+        exposure, weights = fit.exposure(level, model, paths), level.weights(difference)
+        slope = fit.curve.slope(paths) * exposure.primary * (exposure.predicted < fit.curve.ceiling)
         stiffness, shape = np.float32(1 / (EXPECTED * model.voxel) ** 2), self._nodes.shape
 
         def pull(images: np.ndarray) -> np.ndarray:

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import least_squares
 
-from ctsdk._base.filters import blur
-from ctsdk.geometry.ball import Ball, ball_at
-from ctsdk.inspection.residuals import Residuals, Shadow
+from ctsdk import Ball, blur
+from ctsdk_inspect.residuals import Residuals, Shadow
 
 PIXELS = 6.0  # a ball is fitted in the first octave in which its radius is fewer pixels than this
 EMPTY = 0.1  # how far from empty a pore is taken to be, which settles the size of one too small to resolve
@@ -26,9 +25,9 @@ def fitted_ball(octaves: Sequence[Residuals], ball: Ball, contrast: float, atten
 
 
 def _fit(octave: Residuals, ball: Ball, contrast: float, attenuation: float) -> tuple[Ball, float]:
-    reach = max(ball.radius, 1.5 * octave.size)
-    near = octave.around(ball_at(ball.center, 2 * reach), 3)
-    shadow, broad = Shadow(near.views, ball.center, near.size), 1.5 * reach / near.pixel
+    reach = max(ball.radius, 1.5 * octave.size, 1.5 * octave.blur)
+    near = octave.around(Ball(*ball.center, 2 * reach), 3)
+    shadow, broad = Shadow(near, ball.center), 1.5 * reach / near.pixel
     excess, total = near.sums / (near.weights + 1e-20), blur(near.weights, broad) + 1e-20
     weight = np.sqrt(near.weights)
 
@@ -51,4 +50,4 @@ def _fit(octave: Residuals, ball: Ball, contrast: float, attenuation: float) -> 
         power = blur(blur(left(values) * np.sqrt(near.weights), reach / near.pixel / 3) ** 2, broad)
         weight = np.sqrt(near.weights / np.maximum(power * (1 + 4 * np.pi * (reach / near.size / 3) ** 2) / 2, 1))
         values = least_squares(errors, values, slopes, (lowest, highest), xtol=1e-2, ftol=1e-5, max_nfev=12).x
-    return ball_at(ball.center + values[:3] * reach, math.exp(values[3])), float(values[4])
+    return Ball(*(ball.center + values[:3] * reach), math.exp(values[3])), float(values[4])

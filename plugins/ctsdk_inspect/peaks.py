@@ -1,17 +1,16 @@
 """The points at which a filter's score is highest."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ctsdk.geometry.grid import Grid
-from ctsdk.inspection.clutter import discounted
-from ctsdk.inspection.region import SearchRegion
-from ctsdk.inspection.scores import Filter, Scores
-from ctsdk.interfaces.backend import Backend
-from ctsdk.registration.model import NEIGHBOURS, Model
+from ctsdk import Backend, Grid, Model, SearchRegion
+from ctsdk_inspect.clutter import discounted
+from ctsdk_inspect.scores import Filter, Scores
 
+NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 LOBES = 3.5  # in widths: this near to a higher peak, one may be its side lobe
 MOST, FEWEST = 1000, 20  # peaks inside the material that are followed up, per filter and region
 MOST_AT_SURFACE = 10
@@ -25,30 +24,25 @@ class Peak:
     buried: bool
 
 
-def cover(model: Model, radius: float, pixel: float) -> float:
-    """How deep the centre of a ball must lie for it to be told from a change of the surface."""
-    return max(0.75 * radius, model.fuzz * model.voxel, 1.5 * pixel)
-
-
-def find_peaks(scores: Scores, search_region: SearchRegion, backend: Backend, least: float, pixel: float) -> list[Peak]:
+def find_peaks(scores: Scores, region: SearchRegion, backend: Backend, least: float, pixel: float) -> list[Peak]:
     """The peaks that may reach the score `least`, and the highest few in any case. `pixel` is the finest, in mm."""
-    kernel, model = scores.filter, search_region.model
+    kernel, model = scores.filter, region.model
     found: list[Peak] = []
-    for box in search_region.boxes(kernel.radius + LOBES * kernel.width):
+    for box in region.boxes(kernel.radius + LOBES * kernel.width):
         grid = Grid.around(box, kernel.size)
         heights = np.abs(scores.map(grid, backend, model.faintest))
         voxels = _summits(heights, min(0.6 * least, np.sqrt(2 * np.log(heights.size + 1)) - 2.2))
         points = grid.point(voxels)
-        wanted = search_region.holds(points, kernel.radius) & (model.at(points) > 0.005)
+        wanted = region.holds(points, kernel.radius) & (model.at(points) > 0.005)
         voxels = _dominant(heights, voxels[wanted][: 4 * MOST], round(LOBES * kernel.width / kernel.size))
         points, high = grid.point(voxels), heights[*voxels.T] > 0.7 * least
-        buried = search_region.buried(points, cover(model, 0.7 * kernel.radius, pixel) * 0.8)
+        buried = region.buried(points, model.cover(0.7 * kernel.radius, pixel) * 0.8)
         inner = buried & (np.cumsum(buried) <= np.where(high, MOST, FEWEST))
         kept = inner | (~buried & high & (np.cumsum(~buried) <= MOST_AT_SURFACE))
         points, values = climb(scores, model, points[kept])
         buried = buried[kept]
         kept = np.abs(values) >= least
-        kept[np.argsort(np.where(buried & search_region.holds(points, pixel), values, 0))[:FEWEST]] = True
+        kept[np.argsort(np.where(buried & region.holds(points, pixel), values, 0))[:FEWEST]] = True
         values = discounted(scores, model, points[kept], values[kept])
         found += map(Peak, points[kept], values.tolist(), [kernel] * len(values), buried[kept].tolist())
     return found
@@ -72,7 +66,7 @@ def climb(scores: Scores, model: Model, points: np.ndarray) -> tuple[np.ndarray,
     """The highest points between the voxels near `points`, with their scores."""
     attenuation = np.repeat(model.near(points, scores.filter.width), len(NEIGHBOURS))
     for step in (0.5, 0.2):
-        tried = points[:, None] + step * scores.filter.size * NEIGHBOURS
+        tried = points[:, None] + step * scores.filter.size * NEIGHBOURS * (1, 1, not scores.filter.flat)
         values = scores.at(tried.reshape(-1, 3), attenuation).reshape(tried.shape[:2])
         best = np.arange(len(points)), np.abs(values).argmax(axis=1)
         points = tried[best]

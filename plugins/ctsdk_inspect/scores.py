@@ -7,27 +7,28 @@ the edge of a fixture is discounted, and no single view can raise an alarm.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ctsdk._base.filters import blur, gaussian, sample
-from ctsdk.geometry.grid import Grid
-from ctsdk.inspection.residuals import Residuals
-from ctsdk.interfaces.backend import Backend
+from ctsdk import Backend, Grid, blur, sample
+from ctsdk_inspect.residuals import Residuals
 
 WIDTHS = (0.55, 1.0)  # of the filters of each octave, in pixels
 SURROUND, WINDOW = 3.0, 3.5  # in widths
 MIDDLE = 0.08  # of the power at the window's middle is left out, so that a pore takes itself for clutter half as much
+LEAST_NOISE = 0.02  # of what the weights say; a scan without noise is not modelled better than this
 MODEL_ERROR = 0.02  # of the response to a pore of the filter's own size; fainter things are not defects
 
 
 @dataclass(frozen=True, eq=False)
 class Filter:
-    """`sigma` is in pixels of `size` mm."""
+    """`sigma` is in pixels of `size` mm. `blur` is the rig's, in mm. A `flat` one filters a single row."""
 
     sigma: float
     size: float
+    blur: float = 0.0
+    flat: bool = False
 
     @property
     def width(self) -> float:
@@ -37,14 +38,19 @@ class Filter:
     @property
     def radius(self) -> float:
         """Of the ball that it suits best."""
-        return 1.6 * self.width
+        return 1.6 * math.hypot(self.width, self.blur / 2)
 
     def response(self, radii: np.ndarray | float) -> np.ndarray:
         """To balls of the main material, at their centres."""
-        angles, radii = (np.arange(32) + 0.5) * np.pi / 64, np.asarray(radii)[..., None]
-        rings = 4 * np.pi * radii**3 * np.sin(angles) * np.cos(angles) ** 2 * np.pi / 64
-        spreads = self.width**2 + self.size**2 / 12, (SURROUND * self.width) ** 2 + self.size**2 / 4
-        near, far = (np.exp(-((radii * np.sin(angles)) ** 2) / (2 * s)) / (2 * np.pi * s) for s in spreads)
+        angles, radii, power = (np.arange(32) + 0.5) * np.pi / 64, np.asarray(radii)[..., None], 1 if self.flat else 2
+        rings = (
+            2 * radii**2 * np.cos(angles) ** 2 * (2 if self.flat else 2 * np.pi * radii * np.sin(angles)) * np.pi / 64
+        )
+        spreads = np.array([self.width**2 + self.size**2 / 12, (SURROUND * self.width) ** 2 + self.size**2 / 4])
+        near, far = (
+            np.exp(-((radii * np.sin(angles)) ** 2) / (2 * s)) / (2 * np.pi * s) ** (power / 2)
+            for s in spreads + self.blur**2
+        )
         return (rings * (near - far)).sum(axis=-1)
 
     @cached_property
@@ -53,28 +59,36 @@ class Filter:
 
 
 class Scores:
-    """`spread` is how much wider than the noise the scores of sound material are known to scatter."""
+    """`spread` is how much wider than the noise the scores of sound material are known to scatter.
 
-    def __init__(self, residuals: Residuals, kernel: Filter, spread: float = 1.0) -> None:
+    `noise` is the power of the filtered views over what their weights say. Unless it is given, it is measured: a
+    scintillator smooths the noise, and a flat field adds some, each by another amount at each size.
+    """
+
+    def __init__(self, residuals: Residuals, kernel: Filter, spread: float = 1.0, noise: float | None = None) -> None:
         self.views, self.filter, self.spread = residuals.views, kernel, spread
-        near, far = kernel.sigma * kernel.size / residuals.pixel, SURROUND * kernel.width / residuals.pixel
-        variance, self._kept = _noise_gains(near, far)
-        self._sums, self._weights = np.empty((2, *self.views.shape), np.float32)
-        for view, pair in enumerate(zip(residuals.sums, residuals.weights, strict=True)):
-            (sums, weights), (around, all_weights) = blur(np.stack(pair), near), blur(np.stack(pair), far)
-            response, weights = sums / (weights + 1e-20) - around / (all_weights + 1e-20), weights / variance
-            power = response**2 * weights
-            # Noise that neighbouring pixels share is stronger here than their differences suggested.
-            typical = power[::2, ::2][weights[::2, ::2] > 0]
-            floor = np.clip(np.median(typical) / 0.455 - 4 / typical.size**0.5, 1, 2) if typical.size else 1
-            middle, window = (blur(power, reach * kernel.width / residuals.pixel) for reach in (1, WINDOW))
-            power = (window - MIDDLE * middle) / np.float32((1 - MIDDLE) * floor)
-            self._weights[view] = weights / (np.clip(2.5 * power - 2.5, 1, np.maximum(power, 1)) * (floor * self._kept))
-            self._sums[view] = response * self._weights[view]
+        extended = np.array(self.views.detector_shape) > 1
+        pixels = np.where(extended, 1 / residuals.pixel, 0)  # in a mm
+        near, far = kernel.sigma * kernel.size * pixels, SURROUND * kernel.width * pixels
+        variance, self._kept = _noise_gains(*near, *far)
+        pair = np.stack([residuals.sums, residuals.weights])
+        (sums, weights), (around, all_weights) = blur(pair, near), blur(pair, far)
+        response, weights = sums / (weights + 1e-20) - around / (all_weights + 1e-20), weights / np.float32(variance)
+        power = response**2 * weights
+        self.noise = _typical(power, weights) if noise is None else noise
+        middle, window = (blur(power, reach * kernel.width * pixels) for reach in (1, WINDOW))
+        power = (window - MIDDLE * middle) / np.float32((1 - MIDDLE) * self.noise)
+        self._clutter = np.clip(2.5 * power - 2.5, 1, np.maximum(power, 1))
+        self._weights = weights / (self._clutter * np.float32(self.noise * self._kept))
+        self._sums = response * self._weights
 
     def _places(self, points: np.ndarray) -> np.ndarray:
-        pixels = self.views.project(points)[0]
+        pixels = self.views.project(points)[0] * (np.array(self.views.detector_shape) > 1)
         return np.concatenate([np.indices(pixels.shape[:2])[0, ..., None], pixels], axis=2, dtype=np.float32)
+
+    def clutter_at(self, point: np.ndarray) -> float:
+        """By what factor the typical view's variance there exceeds the noise."""
+        return float(np.median(sample(self._clutter, self._places(point[None]))))
 
     def weights_at(self, points: np.ndarray) -> np.ndarray:
         """(view, point): one over the variance of the filter's response."""
@@ -107,10 +121,22 @@ class Scores:
         return sums
 
 
-def _noise_gains(near: np.ndarray, far: np.ndarray) -> tuple[float, float]:
+def _typical(power: np.ndarray, weights: np.ndarray) -> float:
+    """The mean `power` of the noise alone, in the darker rays. Medians leave out edges and defects."""
+    step = 1 + power.size // 200_003
+    power, weights = (images.ravel()[::step][weights.ravel()[::step] > 0] for images in (power, weights))
+    if len(power) < 100:
+        return 1.0
+    groups = np.array_split(power[np.argsort(weights)], 5)
+    return max(float(np.median([np.median(group) for group in groups[:3]])) / 0.455, LEAST_NOISE)
+
+
+@lru_cache(maxsize=64)
+def _noise_gains(*widths: float) -> tuple[float, float]:
     """The variance of filtered white noise, and the share of that which interpolation between pixels keeps."""
-    wide, narrow = (np.outer(*map(gaussian, sigmas)) for sigmas in (far, near))
-    taps = np.pad(narrow, [((a - b) // 2,) * 2 for a, b in zip(wide.shape, narrow.shape, strict=True)]) - wide
+    impulse = np.pad(np.ones((1, 1)), [(math.ceil(4 * width),) * 2 for width in widths[2:]])
+    narrow, wide = blur(impulse, widths[:2]), blur(impulse, widths[2:])
+    taps = narrow - wide
     mixed = taps
     for axis in (0, 1):
         mixed = 2 / 3 * mixed + (np.roll(mixed, 1, axis) + np.roll(mixed, -1, axis)) / 6

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ctsdk.inspection.scores import MIDDLE, WINDOW, Filter, Scores
+from ctsdk_inspect.scores import MIDDLE, WINDOW, Filter, Scores
 
 DETECTED = 0.9  # a pore is visible if it is found this often
 # The share of a pore's squared response that its own window takes for clutter.

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ctsdk.geometry.sphere import fibonacci_sphere
-from ctsdk.inspection.scores import Scores
-from ctsdk.registration.model import Model
+from ctsdk import Model, fibonacci_sphere
+from ctsdk_inspect.scores import Scores
 
 # All in widths of the filter.
 SHELLS = np.vstack([radius * fibonacci_sphere(80) for radius in (3.5, 5)])
@@ -24,7 +23,7 @@ def discounted(scores: Scores, model: Model, points: np.ndarray, values: np.ndar
     high, values = np.abs(values) > BEYOND_NOISE, values.copy()
     points, heights = points[high], np.abs(values[high])
     response, weights = scores.totals(points)
-    sheets = _sheets(scores, points, response, weights)
+    sheets = 0 if scores.filter.flat else _sheets(scores, points, response, weights)
     errors = _errors(scores, model, points) / (np.abs(response) + 1e-20)
     values[high] *= (1 - sheets) / np.hypot(1, heights * errors)
     return values
