@@ -42,6 +42,10 @@ class TestCircle(testing.SelectorContract):
     name = "circle"
 
 
+class TestDifference(testing.InspectorContract):
+    name = "difference"
+
+
 class TestVqgan(testing.TokenizerContract):
     name = "vqgan"
 

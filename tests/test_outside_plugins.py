@@ -50,6 +50,13 @@ def test_the_industrial_job_runs_on_them_alone(packages):
     assert run("compare gear.my-format gear.zarr --json").json["rmse"] < 0.01  # aluminium is 0.046
 
 
+def test_the_inspector_gives_a_verdict(packages):
+    for pore, verdict in ((False, "pass"), (True, "fail")):
+        for value, name in zip(ctsdk.testing.InspectorContract.case(pore), ("scan", "part"), strict=True):
+            ctsdk.save(value, f"{name}.zarr", force=True)
+        assert run("inspect scan.zarr --object part.zarr --inspector my-inspector --json").json["verdict"] == verdict
+
+
 def test_the_chest_job_runs_on_them(packages):
     pa, lateral = example_radiographs()
     run(f"generate --pa {pa} --lateral {lateral} --pixel-size 2.5 --generator my-generator -o ct.nii")

@@ -30,7 +30,9 @@ def plugins(as_json: Json = False) -> None:
 
 @app.command()
 def new_plugin(
-    kind: Annotated[str, typer.Argument(help="projector, reconstructor, selector, tokenizer, generator or format.")],
+    kind: Annotated[
+        str, typer.Argument(help="projector, reconstructor, selector, inspector, tokenizer, generator or format.")
+    ],
     name: Annotated[str, typer.Argument(help="The plugin's name. Its package is ctsdk-NAME.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Its folder. Default: ctsdk-NAME.")] = None,
     force: Force = False,

@@ -17,6 +17,7 @@ USES = {
     "projector": "ctsdk simulate --object gear.zarr --plan gear.plan.zarr --projector {}",
     "reconstructor": "ctsdk reconstruct gear.scan.zarr --method {}",
     "selector": "ctsdk select --object gear.zarr -k 25 --selector {}",
+    "inspector": "ctsdk inspect gear.scan.zarr --object gear.zarr --inspector {}",
     "tokenizer": "ctsdk evaluate tokenizer dataset.zarr --plugin {}",
     "generator": "ctsdk generate --pa pa.png --lateral lateral.png --generator {}",
     "format": "ctsdk export gear.volume.zarr -o gear.{}",

@@ -11,6 +11,8 @@ import sys
 import lazy_loader
 
 if "pytest" in sys.modules:  # so that a failed assertion shows its values
-    sys.modules["pytest"].register_assert_rewrite(f"{__name__}.contracts", f"{__name__}.projectors")
+    sys.modules["pytest"].register_assert_rewrite(
+        *(f"{__name__}.{name}" for name in ("contracts", "inspectors", "projectors"))
+    )
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

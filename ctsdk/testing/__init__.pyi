@@ -4,6 +4,7 @@ from .contracts import GeneratorContract as GeneratorContract
 from .contracts import ReconstructorContract as ReconstructorContract
 from .contracts import SelectorContract as SelectorContract
 from .contracts import TokenizerContract as TokenizerContract
+from .inspectors import InspectorContract as InspectorContract
 from .projectors import ProjectorContract as ProjectorContract
 from .shapes import Blob as Blob
 from .shapes import Ellipsoids as Ellipsoids

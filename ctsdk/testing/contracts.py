@@ -1,4 +1,4 @@
-"""What all contracts share, and those of every kind but projectors."""
+"""What all contracts share, and those of every kind but projectors and inspectors."""
 
 from dataclasses import replace
 from pathlib import Path
