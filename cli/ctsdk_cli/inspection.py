@@ -1,5 +1,6 @@
 """The commands that look for a part's defects."""
 
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ from ctsdk_cli import common
 app = typer.Typer()
 
 EXIT_CODES = {"pass": 0, "fail": 3, "inconclusive": 4}  # 1 and 2 mean bad input
+FINDING_COLUMNS = ("kind", "x", "y", "z", "length", "diameter", "volume", "depth", "score", "deviation")
 
 
 @app.command()
@@ -47,22 +49,23 @@ def inspect(
     if as_json:
         common.show(result.summary(), True)
     elif len(scans) > 1:
-        _print_table(result.rows(), ("contrast", "reason"))
+        _print_table([vars(each) for each in result], ("scan", "verdict", "smallest_visible", "porosity"))
         print("", *(f"{each.scan}: {each.reason}" for each in result), sep="\n")
     else:
         keys = ("verdict", "reason", "smallest_visible", "porosity", "pore_score", "threshold", "false_alarm")
         common.show({key: getattr(result, key) for key in keys}, False)
-        if result.defects or result.surface:
-            print()
-            _print_table(result.rows(), ("scan", *keys, "contrast"))
+    if not as_json and (findings := [row for row in result.rows() if row["kind"]]):
+        print()
+        _print_table(findings, ("scan",) * (len(scans) > 1) + FINDING_COLUMNS)
     raise typer.Exit(EXIT_CODES[result.verdict] if check else 0)
 
 
-def _print_table(rows: list[dict[str, Any]], hide: tuple[str, ...]) -> None:
+def _print_table(rows: list[dict[str, Any]], names: tuple[str, ...]) -> None:
+    """Without the columns that are empty."""
     columns = []
-    for name in (name for name in rows[0] if name not in hide and any(row[name] is not None for row in rows)):
-        cells = [f"{row[name]:.2f}" if isinstance(row[name], float) else row[name] or "" for row in rows]
-        side = ">" if any(isinstance(row[name], float) for row in rows) else "<"
+    for name in (name for name in names if any(row[name] is not None for row in rows)):
+        cells = [f"{row[name]:.2f}" if isinstance(row[name], Real) else row[name] or "" for row in rows]
+        side = ">" if any(isinstance(row[name], Real) for row in rows) else "<"
         width = max(map(len, [name, *cells]))
         columns.append([f"{cell:{side}{width}}" for cell in (name.replace("_", " "), *cells)])
     for line in zip(*columns, strict=True):
