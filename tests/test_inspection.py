@@ -17,15 +17,15 @@ from typer.testing import CliRunner
 import ctsdk
 from ctsdk._base.binning import summed
 from ctsdk._base.filters import blur, sample
-from ctsdk.inspection.clutter import discounted
-from ctsdk.inspection.limits import threshold
-from ctsdk.inspection.residuals import Residuals
-from ctsdk.inspection.scores import Filter, Scores
 from ctsdk.interfaces.backend import choose_backend
 from ctsdk.registration.noise import Noise
 from ctsdk.registration.prior import fit_prior
 from ctsdk.simulation.imperfections import Imperfections
 from ctsdk_cli.main import app
+from ctsdk_inspect.clutter import discounted
+from ctsdk_inspect.limits import threshold
+from ctsdk_inspect.residuals import Residuals
+from ctsdk_inspect.scores import Filter, Scores
 from truth import Ellipsoids, free_poses
 
 # In mm: a body with two cavities, which no turn or mirror maps onto itself.
@@ -108,7 +108,7 @@ def test_a_peak_on_a_sheet_counts_only_for_what_stands_out(sheet, low, high):
         bump, plane = np.square(points).sum(axis=1), np.square(points @ [0.6, 0, 0.8])
         return -(7 - sheet) * np.exp(-bump / 0.25) - sheet * np.exp(-plane / 0.25), np.ones(len(points))
 
-    kernel = SimpleNamespace(width=0.25, radius=0.4, response=lambda radius: 1.0)
+    kernel = SimpleNamespace(width=0.25, extent=0.25, flat=False, radius=0.4, response=lambda radius: 1.0)
     prior = SimpleNamespace(buried=lambda *_: np.ones(1, bool), near=lambda *_: np.full(1, 0.05))
     (score,) = discounted(SimpleNamespace(filter=kernel, totals=totals), prior, np.zeros((1, 3)), np.array([-7.0]))
     assert low <= -score <= high
@@ -135,7 +135,7 @@ def test_the_threshold_keeps_its_false_alarm_rate_on_noise():
     points, random, peaks = grid.point(np.argwhere(np.ones(grid.shape))), np.random.default_rng(0), []
     for _ in range(100):
         noise = random.standard_normal(views.shape, np.float32)
-        peaks.append(np.abs(Scores(Residuals(noise, 0 * noise + 1, views, np.ones(2)), kernel).at(points, 0)).max())
+        peaks.append(np.abs(Scores(Residuals(noise, 0 * noise + 1, views, np.ones(2), 0), kernel).at(points, 0)).max())
     assert 0.03 < np.mean(np.array(peaks) > threshold([kernel], grid.extent.prod(), 0.3)) <= 0.3
 
 

@@ -9,8 +9,10 @@ from numba import uintp
 from numpy.typing import ArrayLike
 
 from ctsdk._base.compiling import jit
+from ctsdk._base.threads import CORES, in_threads
 
 Array = TypeVar("Array", bound=Any)  # a NumPy array or a torch tensor
+SHARED_PIXELS = 2**20  # fewer are not worth a thread
 
 _kernel: Any = jit(nogil=True, error_model="numpy", fastmath={"contract"})
 
@@ -71,7 +73,9 @@ def convolved(data: Array, kernels: Sequence[ArrayLike]) -> Array:
     out = np.require(data, np.float32, ["C", "W"])
     for shape, *both in passes:
         images = out.reshape(-1, *shape)
-        _convolve(images, *both, out := np.empty_like(images))
+        out, parts = np.empty_like(images), min(CORES, len(images), 1 + images.size // SHARED_PIXELS)
+        halves = zip(np.array_split(images, parts), np.array_split(out, parts), strict=True)
+        in_threads(lambda pair, both=both: _convolve(pair[0], *both, pair[1]), list(halves))  # type: ignore[misc]
     return cast(Array, out.reshape(data.shape))
 
 

@@ -1,7 +1,23 @@
-"""How many threads torch uses."""
+"""Threads: our own, and how many torch uses."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = min(int(os.environ.get("NUMBA_NUM_THREADS") or os.cpu_count() or 1), 8)
+
+
+def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`function` of each item. It must spend its time where Python's lock is released."""
+    if min(CORES, len(items)) == 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(CORES) as pool:
+        return list(pool.map(function, items))
 
 
 @contextmanager

@@ -30,6 +30,12 @@ class Ball:
     z: float
     radius: float
 
+    @classmethod
+    def at(cls, center: np.ndarray, radius: float) -> "Ball":
+        """The ball around an (x, y, z) array."""
+        x, y, z = center.tolist()
+        return cls(x, y, z, float(radius))
+
     def __iter__(self) -> Any:
         return iter((self.x, self.y, self.z, self.radius))
 
@@ -79,8 +85,3 @@ def balls(value: Any, flag: str) -> tuple[Ball, ...]:
         if not 0 < ball.radius <= 1e5:
             raise CtsdkError(f"{flag} {ball}: the radius must be above 0 and at most 100,000 mm.")
     return found
-
-
-def ball_at(center: np.ndarray, radius: float) -> Ball:
-    x, y, z = center.tolist()
-    return Ball(x, y, z, float(radius))

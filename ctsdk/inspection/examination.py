@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ctsdk._base.filters import sample
 from ctsdk.data.part import Part
-from ctsdk.geometry.ball import Ball, ball_at
+from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.sphere import fibonacci_sphere, perpendiculars
 from ctsdk.inspection.findings import place
@@ -59,7 +59,7 @@ class Examination:
             self.model = self.nominal = self._prism(self.model)
         inverse = np.linalg.inv(self.to_cad)
         self.views = registration.views.transformed(inverse)
-        balls = tuple(ball_at((inverse @ (*ball.center, 1))[:3], ball.radius) for ball in regions)
+        balls = tuple(Ball.at((inverse @ (*ball.center, 1))[:3], ball.radius) for ball in regions)
         self.region = SearchRegion(self.model, self.nominal, balls, self.flat)
 
     def _prism(self, model: Model) -> Model:
@@ -82,7 +82,7 @@ class Examination:
         """A few views at a time: their indices, their (view, row, column) excess, and one over its variance.
 
         The excess is the mm of the main material that a ray met beyond the model, free of hardening and scatter. The
-        variance is that in coarse detail, since `blur` may smooth the noise too. A dead or starved ray has the weight 0.
+        variance is that in coarse detail, since `blur` may smooth the noise too. A dead or starved ray weighs 0.
         """
         for indices in self.registration.batches("Comparing with the model"):
             found = difference(self.registration, indices, self.registration.level(indices))

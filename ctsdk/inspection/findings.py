@@ -12,8 +12,8 @@ Point = tuple[float, float, float]
 VERDICTS = ("pass", "inconclusive", "fail")  # from best to worst
 KINDS = ("pore", "inclusion", "crack", "cluster", "missing", "extra")
 COLUMNS = (
-    "scan", "verdict", "smallest_visible", "kind", "x", "y", "z", "diameter", "score", "contrast", "deviation", "reason",
-    "length", "volume", "depth", "porosity",
+    "scan", "verdict", "smallest_visible", "kind", "x", "y", "z", "diameter", "score", "contrast", "deviation",
+    "reason", "length", "volume", "depth", "porosity",
 )  # fmt: skip
 
 
@@ -30,8 +30,8 @@ class Defect:
         position: Its centre, in CAD coordinates.
         diameter: That of a ball of its `volume`.
         score: Its signal in standard deviations of the noise.
-        contrast: -1 if it is empty, and 1 if it attenuates twice as much as the material around it. A cluster's is minus
-            its porosity.
+        contrast: -1 if it is empty, and 1 if it attenuates twice as much as the material around it. A cluster's is
+            minus its porosity.
         length: Its longest extent. Left out, it is `diameter`.
         depth: The material between it and the surface; 0 if it reaches that.
         scores: A small map around it for the report: of the score, or of the difference from the model.

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ctsdk.inspection.coverage import uncovered
 from ctsdk.inspection.deviations import deviations, finest_deviation
 from ctsdk.inspection.examination import Examination
 from ctsdk.inspection.findings import Findings, Inspection, place
-from ctsdk.inspection.gates import other_material, uncovered
 
 NOUNS = {"missing": "piece of missing material", "extra": "piece of extra material"}
 
@@ -20,8 +20,10 @@ def judged(name: str, examination: Examination, found: Findings, tolerance: floa
         x, y, z = examination.in_cad(np.array(position)).tolist()
         return x, y, z
 
-    moved = {"scores": None} if examination.flat else {}  # whose grid cannot be turned
-    defects = [replace(defect, position=in_cad(defect.position), **moved) for defect in found.defects]
+    # The grid of a defect's map cannot be turned.
+    defects = [
+        replace(d, position=in_cad(d.position), scores=None if examination.flat else d.scores) for d in found.defects
+    ]
     surface = [replace(patch, position=in_cad(patch.position)) for patch in found.surface]
     surface += deviations(registration)
     found = replace(
@@ -57,7 +59,7 @@ def _verdict(examination: Examination, found: Findings, tolerance: float | None)
         return "fail", f"The surface is off by {worst.deviation:+.2g} mm at {place(worst.position)}{sized}."
     if not len(examination.survey[0]):
         return "inconclusive", f"The material is too thin, or the pixels too coarse, to show a pore of {size:g} mm."
-    if doubt := other_material(examination.registration) or uncovered(examination) or next(iter(found.doubts), None):
+    if doubt := examination.registration.other_material or uncovered(examination) or next(iter(found.doubts), None):
         return "inconclusive", doubt
     if visible is None or visible > size:
         shown = "no pore would show" if visible is None else f"only pores from {visible:.2g} mm would show"

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import lsq_linear
 
 from ctsdk._base.filters import blur
+from ctsdk._base.threads import in_threads
 from ctsdk.geometry.motion import seen_from, similarity
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.registration.curve import MAIN, Curve
@@ -20,6 +21,7 @@ from ctsdk.registration.response import Exposure, Response, unbiased
 SHARED, CORRECTIONS, SHADINGS = 8, 4, 3
 WALL = 7
 RIG_ERRORS = np.array([1, 1, 0.3, 0.1]) * 0.01  # what to expect of a view's corrections, in radii of the part
+LINEAR = 0.3
 UNSEEN = 1e-4  # motions that change the images this much less than others do, in power, stay put
 
 
@@ -92,7 +94,8 @@ def step(level: Level, model: Model, fit: Fit, free: np.ndarray, per_view: bool,
         Σ weight (measured - response(curve(paths(placement))) - shadings)²  +  Σ (correction / its usual size)²
 
     in the level's two bands. `free` is (SHARED, n): the motions of the part that may change. `per_view` frees the
-    views' corrections. `bend` frees the curve, and also the response once its variance is not 0.
+    views' corrections. `bend` frees the curve, and also the response once its variance is not 0, unless holes
+    would be taken for scatter.
     """
     placement, count = fit.placement, len(level.views)
     views = placement.views(level.views)
@@ -104,7 +107,7 @@ def step(level: Level, model: Model, fit: Fit, free: np.ndarray, per_view: bool,
     difference, lit = (level.images - predicted) * level.alive, plain < fit.curve.ceiling
 
     # Each term is an image of changes, and `uses` says which unknowns cause it, view by view.
-    responds, bends = bend and fit.response.variance != 0, len(fit.curve.weights)
+    responds, bends = bend and fit.response.variance != 0 and not level.hollow, len(fit.curve.weights)
     room = np.where(np.arange(bends) < MAIN, fit.curve.weights, np.inf)  # by how much each may fall
     room = np.append(room, (fit.response.values - fit.response.lowest(level))[: None if responds else 0])
     curves, size = len(room), SHARED + len(room) + count * (CORRECTIONS + SHADINGS)
@@ -147,6 +150,10 @@ def step(level: Level, model: Model, fit: Fit, free: np.ndarray, per_view: bool,
     identity = np.eye(size)
     basis = np.hstack([identity[:, :SHARED] @ seen, identity[:, own[:, 0 if per_view else CORRECTIONS :].ravel()]])
     change = _solve(normal, pull, basis, identity[:, SHARED : SHARED + curves * bend], room)
+    if responds:  # the logarithm follows added intensity only so far
+        amounts = change[SHARED + bends + 1 : SHARED + curves]
+        added = sum(amount * term.ravel()[::37] for amount, term in zip(amounts, terms[-len(amounts) :], strict=True))
+        change *= min(1, LINEAR / max(np.quantile(np.abs(added), 0.98), 1e-9))
 
     # The images are linear in a motion only for about a voxel.
     limit = 1.5 * max(model.voxel, level.pixel)
@@ -164,12 +171,13 @@ def step(level: Level, model: Model, fit: Fit, free: np.ndarray, per_view: bool,
 
 def _products(terms: list[np.ndarray], weights: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     """(view, term, term): weighted inner products, over both bands."""
-    products = np.zeros((len(terms[0]), len(terms), len(terms)))
-    for view, total in enumerate(products):
-        for band, weight in zip(bands(np.stack([term[view] for term in terms])), weights, strict=True):
-            rows = (band * np.sqrt(weight[view])).reshape(len(terms), -1)
-            total += rows @ rows.T
-    return products
+
+    def of_view(view: int) -> np.ndarray:
+        both = zip(bands(np.stack([term[view] for term in terms])), weights, strict=True)
+        rows = [np.multiply(band, np.sqrt(weight[view]), out=band).reshape(len(terms), -1) for band, weight in both]
+        return np.sum([each @ each.T for each in rows], axis=0, dtype=float)
+
+    return np.array(in_threads(of_view, range(len(terms[0]))))
 
 
 def _solve(normal: np.ndarray, pull: np.ndarray, free: np.ndarray, curve: np.ndarray, room: np.ndarray) -> np.ndarray:
@@ -194,6 +202,6 @@ def align(level: Level, model: Model, fit: Fit, free: np.ndarray, steps: int) ->
     """Move the part as a whole until it settles."""
     for _ in range(steps):
         fit = step(level, model, fit, free, per_view=False)
-        if fit.moved < 0.02 * model.voxel:
+        if fit.moved < 0.02 * model.voxel and not level.hollow:  # whose curve takes long to rise
             break
     return fit

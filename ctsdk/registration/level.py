@@ -23,7 +23,8 @@ FINE_NOISE = 0.11  # the share of white noise in the fine band
 BROAD_SHARE = 0.03  # the broad band's pixels are far from independent
 CLOSEST = 1e-3  # of the scan's range: smaller differences count alike
 HIDDEN, LEAST_CLEAR = 0.15, 0.4  # of the model's range, and of its edges
-TAILS = (3, 9)  # widths of the tail of the detector's blur, in its pixels
+HOLLOW, THROUGH_HOLES = 0.25, 0.01  # the share of the rays through a hollow part's holes, and their weight
+TAILS = (3, 7, 16)  # widths of the tail of the detector's blur, in its pixels
 
 
 def bands(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,6 +44,7 @@ class Level:
     binning: np.ndarray
     span: float  # of the line integrals
     backend: Backend
+    hollow: bool = False  # whether most rays may cross holes that the model lacks
 
     @classmethod
     def of(
@@ -91,13 +93,24 @@ class Level:
         return blur(fine**2, WINDOW) + self.floor, blur(broad**2, 2 * WINDOW) + self.floor
 
     def weights(self, difference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        fine, broad = self.powers(difference)
-        return self.alive / fine, self.alive * np.float32(BROAD_SHARE) / broad
+        (fine, broad), counted = self.powers(difference), self.alive.astype(np.float32)
+        if self.hollow:  # then the fullest rays say what the part is like
+            counted *= np.where(blur(difference * self.alive, BROAD) < -2 * np.sqrt(self.floor), THROUGH_HOLES, 1)
+        return counted / fine, counted * np.float32(BROAD_SHARE) / broad
 
     def cost(self, predicted: np.ndarray) -> float:
         """What the weights minimise. It ranks fits of one level."""
         fine, broad = self.powers(self.images - predicted)
         return float(np.log(fine).mean() + BROAD_SHARE * np.log(broad).mean())
+
+    def shows_holes(self, predicted: np.ndarray) -> bool:
+        """Whether so much of the model is missing that it was fitted to holes. A fixture would also fill the air."""
+        left, inside = self.images - predicted, self.alive & (predicted > 0.05 * predicted.max())
+        off = np.abs(left) > 0.05 * self.span + 3 * np.sqrt(self.variance)
+        air = self.alive & (predicted < 0.01 * self.span)
+        if np.count_nonzero(off & air) > 0.02 * np.count_nonzero(air):
+            off &= left < 0
+        return bool(np.count_nonzero(off & inside) > HOLLOW * np.count_nonzero(inside))
 
     def match(self, predicted: np.ndarray) -> float:
         """The share of the model's edges that the scan shows in the same place."""

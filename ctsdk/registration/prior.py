@@ -19,14 +19,11 @@ from ctsdk.parts.making import MESHES, as_part
 from ctsdk.physics.materials import Materials
 from ctsdk.registration.alignment import paths_of
 from ctsdk.registration.comparison import difference
-from ctsdk.registration.level import Level
 from ctsdk.registration.model import Model
 from ctsdk.registration.registration import Registration
-from ctsdk.registration.response import Exposure
 from ctsdk.registration.search import evenly
 
 KEPT_SHARE = 0.25  # of the free memory; a larger scan is rewritten view by view, in every pass over it
-HOLLOW = 0.25  # of the rays through the part
 
 
 def load_prior(source: Any, material: Materials = None, units: str | None = None, voxel_size: Any = None) -> Model:
@@ -64,16 +61,6 @@ class PriorFit:
     metadata: dict[str, Any]
 
 
-def _is_hollow(level: Level, predicted: np.ndarray, inside: np.ndarray) -> bool:
-    """Whether so much of the model is missing that the curve was fitted to holes. A fixture would also fill the air."""
-    left = level.images - predicted
-    off = np.abs(left) > 0.05 * level.span + 3 * np.sqrt(level.variance)
-    air = level.alive & (predicted < 0.01 * level.span)
-    if np.count_nonzero(off & air) > 0.02 * np.count_nonzero(air):
-        off &= left < 0
-    return bool(np.count_nonzero(off & inside) > HOLLOW * np.count_nonzero(inside))
-
-
 class _Projections:
     """The projections of `start`, plus the scan's difference from the model without its beam hardening."""
 
@@ -87,10 +74,6 @@ class _Projections:
         # Each material gets the attenuation with which the rays through it add up to what the curve gives.
         rows, hits = paths[:, inside].astype(float), paths[:, inside] > 0
         self.values = np.linalg.lstsq(hits @ rows.T, hits @ predicted[inside].astype(float))[0].astype(np.float32)
-        self._hollow = _is_hollow(level, Exposure(level, registration.response, predicted, np.inf).predicted, inside)
-        if self._hollow:  # then the fullest of the long rays say what the material is like
-            long = inside & (paths[0] > 0.7 * paths[0][inside].max())
-            self.values *= np.quantile(level.images[long] / (self.values @ paths[:, long]), 0.98)
         attenuation = sum(value * channel for value, channel in zip(self.values, model.channels, strict=True))
         self.start = np.ascontiguousarray(Volume(np.maximum(attenuation, 0), model.grid).resampled(grid).data)
 
@@ -98,7 +81,7 @@ class _Projections:
         registration, indices = self._registration, np.arange(self.shape[0])[index]
         level, views = registration.level(np.atleast_1d(indices)), registration.views[indices]
         found = difference(registration, np.atleast_1d(indices), level)
-        if self._hollow:
+        if registration.hollow:  # whose curve rests on too few rays to correct the others by
             beyond = level.images - np.tensordot(self.values, found.paths, 1)
         else:
             beyond = np.where(found.weights > 0, self.values[0] * found.excess, 0)

@@ -15,10 +15,10 @@ from ctsdk.data.scan import Scan
 from ctsdk.geometry.sphere import unit
 from ctsdk.geometry.trajectory import meeting_point
 from ctsdk.interfaces.backend import Backend
-from ctsdk.physics.spectrum import Beam
 from ctsdk.registration import search
 from ctsdk.registration.alignment import SHARED, WALL, Fit, align, first_fit, paths_of, prediction, step
 from ctsdk.registration.level import Level
+from ctsdk.registration.material import attenuation_ratio
 from ctsdk.registration.model import Model
 from ctsdk.registration.noise import Noise
 from ctsdk.registration.placement import Placement
@@ -57,11 +57,16 @@ class Registration:
         voxel = max(size / ACROSS, (model.grid.extent.prod() / MOST_VOXELS) ** (1 / 3), self.pixel.min())
         self.surface = Surface(model.coarsened(voxel))
         models = [self.surface.nominal.coarsened(size / across) for across in (ACROSS / 4, ACROSS / 2, math.inf)]
+        self.hollow = False
         self._stages = [(self.level(self._chosen, each.voxel, images), each) for each in models]
 
         start = Placement(model.center, model.grid.extent.max() / 2, np.eye(4), np.zeros((len(views), 4)))
         self._symmetries = self.surface.nominal.symmetries(start.radius)
-        fit = self._shaped(self._placed(start))
+        fit = self._placed(start)
+        if (level := self._stages[1][0]).shows_holes(prediction(level, models[1], fit)):
+            self.hollow, self._stages = True, [(replace(level, hollow=True), each) for level, each in self._stages]
+            fit = self._settled(fit.placement)[0]
+        fit = self._shaped(fit)
         level = self._stages[-1][0]
         self.match = level.match(prediction(level, self.surface.model, fit))
         self._check_match(fit)
@@ -79,12 +84,15 @@ class Registration:
             self.model = self.surface.applied(self.drawn)
         self.placement = replace(fit.placement, corrections=corrections)
         self.views = self.placement.views(self._nominal)
-        self.curve, self.response = fit.curve, fit.response
+        self.curve, self.response, exact = fit.curve, fit.response, self._chosen[few]
+        assert fit.shadings is not None
+        self.offsets += np.mean(fit.shadings[:, 0] - self.offsets[exact])
+        self.offsets[exact] = fit.shadings[:, 0]
         paths = paths_of(level, self.model, fit.placement.views(level.views))
         predicted = prediction(level, self.model, fit, paths)
         left = np.where(level.alive & (predicted < self.noise.ceiling), level.images - predicted, np.nan)
         self.coarse_noise = self.noise.at_low_frequencies(left, predicted, self.blur / self.pixel.min())
-        self._check_attenuation()
+        self.other_material = self._check_attenuation()
         self._weigh_materials(paths)
         del self._stages
 
@@ -104,7 +112,8 @@ class Registration:
     def level(self, indices: np.ndarray, size: float = 0, images: np.ndarray | None = None) -> Level:
         """Some views, binned to pixels of about `size` mm."""
         images = self._read(indices) if images is None else images
-        return Level.of(images, self._nominal[indices], self.noise, self.pixel, size, self.backend)
+        level = Level.of(images, self._nominal[indices], self.noise, self.pixel, size, self.backend)
+        return replace(level, hollow=self.hollow)
 
     def batches(self, description: str) -> Iterable[np.ndarray]:
         """The indices of all views, a few at a time."""
@@ -213,19 +222,17 @@ class Registration:
                 "Check the model's units, and the scan's distances and pixel size."
             )
 
-    def _check_attenuation(self) -> None:
-        if self.scan.scanner is None or self.model.material is None:
-            return
-        paths = np.geomspace(1e-3, 0.3, 30, dtype=np.float32)[None] * self.curve.length
-        measured = self.curve(paths)
-        expected = -np.log(Beam(self.scan.scanner.beam_spectrum, [self.model.material]).transmission(paths))
-        last = max(int(np.count_nonzero(measured < self.noise.ceiling)) - 1, 0)
-        ratio = measured[last] / max(min(expected[last], self.noise.ceiling), 1e-9)
-        if not 1 / ATTENUATION_ERROR < ratio < ATTENUATION_ERROR:
-            raise CtsdkError(
-                f"The scan does not match the model: the part attenuates {ratio:.2g} times as much as "
-                f"{self.model.material} would. Check the model's material, and the scanner's voltage."
-            )
+    def _check_attenuation(self) -> str | None:
+        """Why the part cannot be of the model's material, if it cannot. One that is far from it is refused."""
+        material, scanner = self.model.material, self.scan.scanner
+        if material is None or (ratio := attenuation_ratio(self.curve, material, scanner)) == 1:
+            return None
+        cause = (
+            f"attenuates {ratio:.2g} times as much as {material} could. Check its material, and the scanner's voltage."
+        )
+        if scanner is not None and not 1 / ATTENUATION_ERROR < ratio < ATTENUATION_ERROR:
+            raise CtsdkError(f"The scan does not match the model: the part {cause}")
+        return f"The part {cause}"
 
     def summary(self) -> dict[str, Any]:
         """As JSON. `pose` takes CAD to rig coordinates; the rest says how the part differed from its nominal pose."""

@@ -57,10 +57,10 @@ class Exposure:
         if response.variance:
             shares, flux = response.shares.astype(np.float32), np.exp(-np.float32(offsets)).reshape(-1, 1, 1)
             self._blurred = np.maximum(convolved(self._sharp, self._kernels), 0.5 * self._sharp)
-            self._smears = [*(tail / flux for tail in level.tails), np.float32(1)]
-            self._total = self._kept * self._blurred + _mixed(shares[IS_TAIL], self._smears)
-            hazes = self._hazes(shares[~IS_TAIL], np.exp(-level.images) / flux - self._total)
-            self._smears, self._total = self._smears + hazes, self._total + _mixed(shares[~IS_TAIL], hazes)
+            tails = [*(tail / flux for tail in level.tails), np.float32(1)]
+            self._total = self._kept * self._blurred + _mixed(shares[IS_TAIL], tails)
+            self._scatter = self._hazes(shares[~IS_TAIL], np.exp(-level.images) / flux - self._total)
+            self._total = self._total + _mixed(shares[~IS_TAIL], self._scatter)
         self.predicted = np.minimum(-np.log(self._total), np.float32(ceiling))
 
     def _hazes(self, shares: np.ndarray, surplus: np.ndarray) -> list[np.ndarray]:
@@ -98,7 +98,9 @@ class Exposure:
         """How `predicted` changes with each of the response's values."""
         bends = zip(([[1, -2, 1], [1]], [[1], [1, -2, 1]]), self._level.pixels.tolist(), strict=True)
         laplacian = sum(convolved(self._blurred, kernels) / pixel**2 for kernels, pixel in bends)
-        smears = (smear - self._blurred * bool(tail) for smear, tail in zip(self._smears, IS_TAIL, strict=True))
+        # The model's tails stand in for the measured ones, with which the fit would explain the scan by itself.
+        tails = [widely_blurred(self._total, width / self._level.binning) for width in TAILS]
+        smears = [tail - self._blurred for tail in (*tails, 1)] + self._scatter
         return [-change / self._total for change in (self._kept / 2 * laplacian, *smears)]
 
 

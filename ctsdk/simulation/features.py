@@ -13,7 +13,7 @@ from ctsdk._base.binning import summed
 from ctsdk._base.errors import CtsdkError, warn
 from ctsdk._base.paths import is_path, suffix
 from ctsdk.data.part import Part
-from ctsdk.geometry.ball import Ball, ball_at, balls
+from ctsdk.geometry.ball import Ball, balls
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.sphere import unit
 from ctsdk.geometry.trajectory import Trajectory
@@ -52,7 +52,7 @@ class Crack:
     def coverage(self, grid: Grid) -> Coverage:
         center, radius = self.ball.center, self.ball.radius
         if 2 * radius < min(grid.voxel_size) / 4:  # the voxels keep nothing of it but its volume
-            return ball_at(center, (0.75 * radius**2 * self.opening) ** (1 / 3)).coverage(grid)
+            return Ball.at(center, (0.75 * radius**2 * self.opening) ** (1 / 3)).coverage(grid)
         split = math.ceil(SAMPLES_ACROSS * min(grid.voxel_size) / (2 * radius))
         steps = grid.spacing / split
         reach = radius * np.sqrt((1 - self.normal**2).clip(0)) + self.opening / 2 * np.abs(self.normal) + steps
@@ -96,7 +96,7 @@ class Cluster:
         turned = Rotation.from_quat(random.normal(size=4)).apply(random.permutation(sites)[:count])
         radius = ball.radius * (percent / 100 / len(turned)) ** (1 / 3)
         return cls(
-            ball, percent, tuple(ball_at(ball.center + at * ball.radius / PORES_ACROSS, radius) for at in turned)
+            ball, percent, tuple(Ball.at(ball.center + at * ball.radius / PORES_ACROSS, radius) for at in turned)
         )
 
     def recorded(self) -> Any:

@@ -10,7 +10,7 @@ from ctsdk._base.arguments import numbers
 from ctsdk._base.errors import CtsdkError
 from ctsdk._base.filters import sample
 from ctsdk.data.part import Part
-from ctsdk.geometry.ball import ball_at
+from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.motion import similarity
 from ctsdk.geometry.sphere import fibonacci_sphere, unit
@@ -73,7 +73,7 @@ class Imperfections:
             part = features.applied(part)
         if self.scale == 1:
             return part
-        pores = (ball_at(center + (ball.center - center) * self.scale, ball.radius) for ball in part.defects)
+        pores = (Ball.at(center + (ball.center - center) * self.scale, ball.radius) for ball in part.defects)
         middle = center + (part.grid.center - center) * self.scale
         grid = Grid(part.grid.shape, np.multiply(part.grid.voxel_size, self.scale), middle)
         return replace(part, grid=grid, defects=tuple(pores))

@@ -122,7 +122,7 @@ def simulate(
     check_settings(options, backend.plugin)
     added, planned = balls(defect, "`defect`"), loaded(plan, "plan")
     features = Features.parse(crack, cluster, missing, extra, units, seed)
-    views, rig = _rig(planned, scanner)
+    views, rig = views_and_scanner(planned, scanner)
     pose = planned.part_pose if part_pose is None else read_part_pose(part_pose)
     part = as_part(object, material, units, voxel_size)
     for ball in added:
@@ -159,7 +159,7 @@ def simulate(
     return replace(scan, projections=projections)
 
 
-def _rig(plan: Plan, scanner: Scanner | PathLike | None) -> tuple[Trajectory, Scanner]:
+def views_and_scanner(plan: Plan, scanner: Scanner | PathLike | None) -> tuple[Trajectory, Scanner]:
     """The views and the scanner. The views fix distances and pixels, so a scanner may not contradict them."""
     if scanner is None:
         if plan.scanner is None:

@@ -5,7 +5,7 @@ import numpy as np
 from ctsdk import Model, fibonacci_sphere
 from ctsdk_inspect.scores import Scores
 
-# All in widths of the filter.
+# All in extents of the filter.
 SHELLS = np.vstack([radius * fibonacci_sphere(80) for radius in (3.5, 5)])
 WIDE_SHELLS = np.vstack([4.5 * fibonacci_sphere(200), 7.5 * fibonacci_sphere(400)])
 RINGS = np.exp(-((fibonacci_sphere(1200)[:600] @ WIDE_SHELLS.T) ** 2) / (2 * 0.6**2))  # (plane, point)
@@ -31,7 +31,7 @@ def discounted(scores: Scores, model: Model, points: np.ndarray, values: np.ndar
 
 def _around(scores: Scores, points: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """(2, point, offset): responses, and one over their variances."""
-    places = points[:, None] + scores.filter.width * offsets
+    places = points[:, None] + scores.filter.extent * offsets
     return np.reshape(scores.totals(places.reshape(-1, 3)), (2, *places.shape[:2]))
 
 
@@ -50,5 +50,5 @@ def _errors(scores: Scores, model: Model, points: np.ndarray) -> np.ndarray:
     """By how much each response may be off, judged by what is more than noise close to it."""
     kernel, (around, weights) = scores.filter, _around(scores, points, SHELLS)
     beyond_noise = (np.abs(around) - BEYOND_NOISE / np.sqrt(weights)).max(axis=1, initial=0)
-    most = np.where(model.buried(points, 6 * kernel.width), STREAK_ERROR, SURFACE_ERROR)
+    most = np.where(model.buried(points, 6 * kernel.extent), STREAK_ERROR, SURFACE_ERROR)
     return np.minimum(0.4 * beyond_noise, most * kernel.response(kernel.radius) * model.near(points, kernel.width))

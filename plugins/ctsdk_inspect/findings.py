@@ -23,7 +23,7 @@ def findings(examination: "ctsdk.Examination") -> "ctsdk.Findings":
     compact = [
         each
         for each in indications.found
-        if each.kind in ("pore", "inclusion") and each.shape.is_round(indications.blur)
+        if each.kind in ("pore", "inclusion", "deviation") and each.shape.is_round(indications.blur)
     ]
     large = [each for each in indications.found if each not in compact]
 
@@ -37,7 +37,9 @@ def findings(examination: "ctsdk.Examination") -> "ctsdk.Findings":
     reach = ctsdk.convolved(covered, [np.ones(3)] * 3)
     search = PoreSearch(examination, octaves, lambda points: _at(reach, volume.grid, points) > 0)
     # The fitted ball is the better measure of a compact thing, where there is one.
-    large += [each for each in compact if not search.explains(volume.grid.point(each.shape.center), volume.voxel)]
+    large += [
+        each for each in compact if not _among(volume.grid.point(each.shape.center), search.defects, volume.voxel)
+    ]
 
     defects, surface, doubts = list(search.defects), list(search.marks), []
     for each in large:
@@ -48,7 +50,7 @@ def findings(examination: "ctsdk.Examination") -> "ctsdk.Findings":
             if np.abs(volume.values[each.shape.window][each.shape.mask]).max() > 0.1:  # else the surface's fit has it
                 surface.append(_deviation(each, volume, indications.blur))
             continue
-        defect = _described(each, examination, volume)
+        defect = _described(each, examination, volume, indications.blur)
         if each.kind == "unknown":
             doubts.append(
                 f"{defect.volume:.3g} mm³ at {examination.place(defect.position)} may be extra material or a fixture. "
@@ -64,6 +66,10 @@ def findings(examination: "ctsdk.Examination") -> "ctsdk.Findings":
     return ctsdk.Findings(defects, surface, visible, limit, doubts, search.threshold, search.pore_score)
 
 
+def _among(point: np.ndarray, defects: "list[ctsdk.Defect]", reach: float) -> bool:
+    return any(np.linalg.norm(point - defect.position) < defect.diameter / 2 + reach for defect in defects)
+
+
 def _at(values: np.ndarray, grid: ctsdk.Grid, points: np.ndarray) -> np.ndarray:
     return ctsdk.sample(values, grid.index(points).clip(0, np.array(grid.shape) - 1))
 
@@ -76,14 +82,17 @@ def _deviation(indication: Indication, volume: DifferenceVolume, blur: float) ->
     return ctsdk.Deviation((x, y, z), shape.length * volume.voxel, indication.sign * float(height) * volume.voxel)
 
 
-def _described(indication: Indication, examination: "ctsdk.Examination", volume: DifferenceVolume) -> "ctsdk.Defect":
+def _described(
+    indication: Indication, examination: "ctsdk.Examination", volume: DifferenceVolume, blur: float
+) -> "ctsdk.Defect":
     shape, grid, sign = indication.shape, volume.grid, indication.sign
-    # An inclusion's mass also counts how dense it is.
-    size = shape.mass / max(shape.peak, 1) if sign > 0 else shape.mass
-    size = min(size, float(shape.mask.sum())) if sign < 0 or shape.peak > 1 else float(shape.mask.sum())
-    diameter = across(size, shape.axes)
-    own = (sign * shape.amounts * shape.near).astype(np.float32)
+    own = (sign * shape.amounts.clip(0) * shape.near).astype(np.float32)
     signal = examination.backend(grid[shape.window], volume.operator.views).forward(own) / volume.voxel
+    power = float(np.sum(volume.weights * signal**2)) + 1e-20
+    # The penalty has shrunk it by what the rays have left along its own shadow.
+    mass = shape.mass * float(np.clip(1 + np.sum(volume.weights * signal * volume.left) / power, 1, 2))
+    diameter = across(min(mass, shape.mask.sum()) if sign < 0 or shape.peak > 1 else shape.mask.sum(), shape.axes)
+    length = diameter if indication.kind in ("pore", "inclusion") and shape.is_round(blur) else shape.length
     points = grid.point(shape.voxels)
     depth = 0.0
     if not indication.is_open:
@@ -92,8 +101,8 @@ def _described(indication: Indication, examination: "ctsdk.Examination", volume:
     picture = ctsdk.Volume(sign * shape.amounts, grid[shape.window], None)
     x, y, z = grid.point(shape.center).tolist()
     return ctsdk.Defect(
-        indication.kind, (x, y, z), diameter * volume.voxel, float(np.sqrt(np.sum(volume.weights * signal**2))),
-        max(sign * shape.peak, -1.0), picture, max(shape.length, diameter) * volume.voxel,
+        indication.kind, (x, y, z), diameter * volume.voxel, power**0.5,
+        max(sign * shape.peak, -1.0), picture, max(length, diameter) * volume.voxel,
         max(float(depth) - volume.voxel / 2, 0.0),
     )  # fmt: skip
 

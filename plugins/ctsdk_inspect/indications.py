@@ -1,7 +1,7 @@
 """Segmenting the difference volume into indications, and telling what each is."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,10 @@ from ctsdk_inspect.shapes import Shape, cores, shapes
 from ctsdk_inspect.volume import DifferenceVolume
 
 FAINTEST_VOID, FAINTEST_INCLUSION = 0.025, 0.1  # of the material; the model's own errors reach about half of these
+CLEAR = 0.8  # of a void that the voxels resolve
 SOLID = 0.08  # from here up, a change of the surface is looked at
 BLEED, SHADOW = 0.3, 0.05  # of a fixture's attenuation
+STREAK = 0.1  # of what the volume holds on the surface
 LEAST_MASS = 2.5  # voxels; what is smaller is left to the matched filter
 SAME, OTHER = 0.07, 0.13  # within the first a material attenuates like the part, and beyond the second it does not
 
@@ -26,6 +28,11 @@ class Indication:
     shape: Shape
     sign: int
     is_open: bool = False
+
+
+def _shadow(values: np.ndarray) -> np.ndarray:
+    """What dense material may feign around it: it blurs, and its own hardening reaches a few voxels further."""
+    return BLEED * ndimage.maximum_filter(values.clip(0), 5) + SHADOW * ndimage.maximum_filter(values.clip(0), 11)
 
 
 class Indications:
@@ -41,13 +48,19 @@ class Indications:
         self._interior = (np.minimum(fitted, volume.nominal) > 0.8 * around) & (volume.seen > 0)
         self._taken = np.zeros(volume.grid.shape, bool)
         self.found: list[Indication] = []
-        # What stands against the part blurs into it, and its own hardening leaves shadows a few voxels further.
-        outside = (self._values * (self._nominal < 0.5)).clip(0)
-        self._beside = BLEED * ndimage.maximum_filter(outside, 5) + SHADOW * ndimage.maximum_filter(outside, 11)
-        self._find_missing()
+        self._streaks: np.ndarray = np.zeros_like(fitted)
+        self._beside = _shadow(self._values * (self._nominal < 0.5))
         self._find_extra()
-        self._find_buried(-1, FAINTEST_VOID)
         self._find_buried(1, FAINTEST_INCLUSION)
+        self._beside = _shadow(self._values)
+        self._find_missing(-self._change > 0.5, CLEAR)
+        # Faces that are off and clear voids leave streaks, and large ones also pull at the fitted attenuation.
+        clear = np.abs(self._values) * (self._taken & (fitted > 0.5))
+        pull = float(clear.sum() / max(fitted.sum(), 1))
+        skins = np.abs(self._values) * (self._taken | ~self._interior)
+        self._streaks = STREAK * ndimage.maximum_filter(skins.clip(max=0.5), 11) + pull
+        self._find_missing(cores(-self._change, SOLID + pull, 0.5, 2), 1.5 * SOLID + pull)
+        self._find_buried(-1, FAINTEST_VOID)
 
     def _add(self, kind: str, shape: Shape, sign: int, is_open: bool = False) -> None:
         self.found.append(Indication(kind, shape, sign, is_open))
@@ -70,17 +83,20 @@ class Indications:
         reaches = self._reach(shape, self._nominal, sign < 0), self._reach(shape, self._real, sign > 0)
         return max(shape.thickness - 0.5, *reaches) >= max(self._size, 2)
 
-    def _find_missing(self) -> None:
-        """Voids at the surface, and all clear ones. The fitted surface has taken up some, so all the change counts."""
-        least = 0.5 * self._size**self._axes * (math.pi / 12 if self._axes == 3 else math.pi / 8)  # half a half ball
+    def _find_missing(self, mask: np.ndarray, faintest: float) -> None:
+        """Voids at the surface, and clear ones. The fitted surface has taken up some, so all the change counts."""
+        least = 0.7 * self._size**self._axes * (math.pi / 12 if self._axes == 3 else math.pi / 8)  # nearly a half ball
         lost = -self._change
-        for shape in shapes(cores(lost, SOLID, 0.5, 2) & (lost > self._beside / 3), lost):
-            if shape.mass < min(least, LEAST_MASS) or shape.peak < 1.5 * SOLID:
+        for shape in shapes(mask & (lost > self._beside / 2) & ~self._taken, lost):
+            if shape.mass < min(least, LEAST_MASS) or shape.peak < faintest:
                 continue
             is_open, is_cut = self._is_open(shape), self._is_cut(shape)
             if shape.peak > 0.5 and not is_open:
                 self._add("crack" if is_cut else "pore", shape, -1)
             elif shape.peak > 0.5 and self._is_deep(shape, -1):
+                # Blur thins the model's corners too, so there a smaller change is all of the material.
+                gone = (shape.amounts > 0.7 * self._nominal[shape.window]) & (shape.amounts > 0.3)
+                shape = replace(shape, mask=shape.mask | (gone & ndimage.binary_dilation(shape.near)))
                 self._add("crack" if is_cut and shape.thickness < self._size else "missing", shape, -1, True)
             elif is_open and not is_cut:
                 # A cavity is compact and deep for its width, unlike a face that is off.
@@ -92,10 +108,10 @@ class Indications:
                     self._add("deviation", shape, -1, True)
 
     def _is_open(self, shape: Shape) -> bool:
-        """Whether the surface passes through it. Blur hides that of a small one, which its centre's depth then tells."""
+        """Whether the surface cuts it. Blur hides that of a small one, whose centre's depth then tells."""
         if shape.is_round(self.blur):
             center = self._volume.grid.point(shape.center[None])
-            return bool(self._examination.nominal.depths(center)[0] < 0.45 * shape.diameter * self._volume.voxel)
+            return bool(self._examination.nominal.depths(center)[0] < (shape.diameter / 2 + 0.5) * self._volume.voxel)
         nominal = self._nominal[shape.window]
         beyond = ndimage.minimum_filter(nominal, footprint=ndimage.generate_binary_structure(3, 1))
         return bool((nominal + beyond)[shape.mask].min() / 2 < 0.6)
@@ -151,6 +167,8 @@ class Indications:
         )
         for shape in sorted(shapes(mask, amounts, gap=True), key=lambda shape: -shape.mass):
             if shape.mass < LEAST_MASS or shape.peak < faintest or self._taken[shape.window][shape.mask].mean() > 0.5:
+                continue
+            if shape.peak < faintest + np.median(self._streaks[shape.window][shape.mask]):
                 continue
             if sign > 0:
                 self._add("inclusion", shape, 1)

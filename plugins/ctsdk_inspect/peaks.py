@@ -28,13 +28,13 @@ def find_peaks(scores: Scores, region: SearchRegion, backend: Backend, least: fl
     """The peaks that may reach the score `least`, and the highest few in any case. `pixel` is the finest, in mm."""
     kernel, model = scores.filter, region.model
     found: list[Peak] = []
-    for box in region.boxes(kernel.radius + LOBES * kernel.width):
+    for box in region.boxes(kernel.radius + LOBES * kernel.extent):
         grid = Grid.around(box, kernel.size)
         heights = np.abs(scores.map(grid, backend, model.faintest))
         voxels = _summits(heights, min(0.6 * least, np.sqrt(2 * np.log(heights.size + 1)) - 2.2))
         points = grid.point(voxels)
         wanted = region.holds(points, kernel.radius) & (model.at(points) > 0.005)
-        voxels = _dominant(heights, voxels[wanted][: 4 * MOST], round(LOBES * kernel.width / kernel.size))
+        voxels = _dominant(heights, voxels[wanted][: 4 * MOST], round(LOBES * kernel.extent / kernel.size))
         points, high = grid.point(voxels), heights[*voxels.T] > 0.7 * least
         buried = region.buried(points, model.cover(0.7 * kernel.radius, pixel) * 0.8)
         inner = buried & (np.cumsum(buried) <= np.where(high, MOST, FEWEST))

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from ctsdk import Ball, Defect, Deviation, Examination, Grid, Volume, track
+from ctsdk import Ball, Defect, Deviation, Examination, Grid, SearchRegion, Volume, track
 from ctsdk_inspect import limits
 from ctsdk_inspect.clutter import discounted
 from ctsdk_inspect.peaks import Peak, climb, find_peaks
@@ -15,6 +16,7 @@ from ctsdk_inspect.sizing import fitted_ball
 
 ROUNDS, MOST_DEFECTS = 3, 500
 MARKED = 0.3  # the least contrast of a pit or a bump; fainter ones are the error of the fitted surface
+NEAR = 16  # pixels
 MOST_POINTS = 2000  # at which the sensitivity is estimated
 PICTURE = 25  # voxels across the map that is kept of each defect
 
@@ -40,9 +42,10 @@ class PoreSearch:
         self.marks: list[Deviation] = []
         self.pore_score = 0.0
         self._explained: list[Ball] = []
+        region = self._region
         for _ in range(ROUNDS):
             count = len(self.defects)
-            for peak in sorted(self._sweep(), key=lambda peak: -abs(peak.score)):
+            for peak in sorted(self._sweep(region), key=lambda peak: -abs(peak.score)):
                 if known(peak.point[None])[0]:
                     continue
                 if abs(peak.score) >= self.threshold and len(self.defects) < MOST_DEFECTS:
@@ -51,11 +54,14 @@ class PoreSearch:
                     self.pore_score = max(self.pore_score, -peak.score)
             if len(self.defects) in (count, MOST_DEFECTS):
                 break
+            # Only near a pore can its shadow have hidden another in most views.
+            around = (replace(each.ball, radius=each.diameter + NEAR * self._pixel) for each in self.defects[count:])
+            region = replace(region, balls=tuple(around))
 
     def _cover(self, radius: float) -> float:
         return self._model.cover(radius, self._pixel)
 
-    def _sweep(self) -> list[Peak]:
+    def _sweep(self, region: SearchRegion) -> list[Peak]:
         """The peaks of all filters."""
         points, peaks, spread = self.points, [], 1.0
         attenuation, self.expected_radii = self._model.at(points), np.full(len(points), np.inf)
@@ -67,20 +73,20 @@ class PoreSearch:
                 scatter = 1.4826 * np.median(np.abs(scores.at(points, attenuation)))
                 spread = max(1.0, float(scatter * (1 - 2 / independent**0.5)))
             scores.spread, self._levels[kernel] = spread, (spread, scores.noise)
-            peaks += find_peaks(scores, self._region, self._backend, self.threshold, self._pixel)
+            peaks += find_peaks(scores, region, self._backend, self.threshold, self._pixel)
             radii = limits.visible_radii(scores, points, attenuation, self.threshold)
             self.expected_radii = np.minimum(self.expected_radii, radii)
         return peaks
 
     def _scores_near(self, point: np.ndarray, kernel: Filter, octave: Residuals) -> Scores:
-        return Scores(octave.around(Ball(*point, kernel.radius)), kernel, *self._levels[kernel])
+        return Scores(octave.around(Ball.at(point, 2 * kernel.extent)), kernel, *self._levels[kernel])
 
     def planted(self, pore: Ball) -> float:
         """The score that this pore would get if it were in the scan, from the filters that suit it best."""
         point, best = pore.center[None], 0.0
-        wanted = math.hypot(pore.radius, self._octaves[0].blur)
+        wanted = math.hypot(pore.radius, 0.8 * self._octaves[0].blur)
         for kernel in sorted(self._filters, key=lambda kernel: abs(math.log(kernel.radius / wanted)))[:2]:
-            near = self._filters[kernel].around(Ball(*pore.center, kernel.radius))
+            near = self._filters[kernel].around(Ball.at(pore.center, 2 * kernel.extent))
             near.subtract(pore, float(self._model.at(point)[0]))
             scores = Scores(near, kernel, *self._levels[kernel])
             best = max(best, -float(discounted(scores, self._model, *climb(scores, self._model, point))[0]))
@@ -90,13 +96,13 @@ class PoreSearch:
         kernel, octave = list(self._filters.items())[1]
         return self._scores_near(point, kernel, octave).clutter_at(point)
 
-    def explains(self, point: np.ndarray, reach: float) -> bool:
+    def _is_explained(self, point: np.ndarray, reach: float) -> bool:
         return any(np.linalg.norm(point - ball.center) < ball.radius + reach for ball in self._explained)
 
     def _follow(self, peak: Peak) -> None:
         """If the peak outlasts what was subtracted since, fit a ball to it, file that, and subtract it too."""
         kernel, model = peak.filter, self._model
-        if self.explains(peak.point, kernel.width + self._pixel):
+        if self._is_explained(peak.point, kernel.extent + self._pixel):
             return
         scores = self._scores_near(peak.point, kernel, self._filters[kernel])
         points, values = climb(scores, model, peak.point[None])
@@ -106,7 +112,7 @@ class PoreSearch:
         contrast = response / (max(attenuation, 0.01) * float(kernel.response(kernel.radius)))
         if abs(score) < self.threshold or not (peak.buried or abs(contrast) > MARKED):
             return
-        guess = Ball(*points[0], kernel.radius * min(abs(contrast), 1) ** (1 / 3))
+        guess = Ball.at(points[0], kernel.radius * min(abs(contrast), 1) ** (1 / 3))
         ball, contrast = fitted_ball(self._octaves, guess, -1 if score < 0 else max(contrast, 1), attenuation)
         self._explained.append(ball)
         for octave in self._octaves:

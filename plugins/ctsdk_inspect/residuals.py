@@ -121,7 +121,7 @@ def pyramid(examination: Examination, coarse: float, most_views: int) -> tuple[l
     views, region, flat = examination.views, examination.region, examination.flat
     corners, pixel = np.concatenate(region.boxes()), steps(examination.pixel, views)
     low, high = corners.min(axis=0), corners.max(axis=0)
-    enclosure = Ball(*(low + high) / 2, float(np.linalg.norm(high - low)) / 2)
+    enclosure = Ball.at((low + high) / 2, float(np.linalg.norm(high - low)) / 2)
     volume = 0 if flat else max(np.ptp(box, axis=0).prod() for box in region.boxes())
     size, largest = float(pixel.max()), min(np.median(region.model.grid.extent) / 12, 2.5 * coarse)
 

@@ -36,6 +36,11 @@ class Filter:
         return math.sqrt(self.sigma**2 + 1 / 6) * self.size
 
     @property
+    def extent(self) -> float:
+        """The width, in mm, of a small pore's peak."""
+        return math.hypot(self.width, self.blur)
+
+    @property
     def radius(self) -> float:
         """Of the ball that it suits best."""
         return 1.6 * math.hypot(self.width, self.blur / 2)
@@ -76,7 +81,7 @@ class Scores:
         response, weights = sums / (weights + 1e-20) - around / (all_weights + 1e-20), weights / np.float32(variance)
         power = response**2 * weights
         self.noise = _typical(power, weights) if noise is None else noise
-        middle, window = (blur(power, reach * kernel.width * pixels) for reach in (1, WINDOW))
+        middle, window = (blur(power, reach * kernel.extent * pixels) for reach in (1, WINDOW))
         power = (window - MIDDLE * middle) / np.float32((1 - MIDDLE) * self.noise)
         self._clutter = np.clip(2.5 * power - 2.5, 1, np.maximum(power, 1))
         self._weights = weights / (self._clutter * np.float32(self.noise * self._kept))

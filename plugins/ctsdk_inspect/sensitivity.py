@@ -35,7 +35,7 @@ def _least_radius(search: PoreSearch, point: np.ndarray, radius: float) -> float
     """At which a pore there reaches the threshold, found by the secant method on logarithms."""
     missed, found = (0.0, 0.0), (np.inf, 0.0)  # each a radius, and the log of its score over the threshold
     for _ in range(TRIES):
-        margin = float(np.log(max(search.planted(ctsdk.Ball(*point, radius)), 1) / search.threshold))
+        margin = float(np.log(max(search.planted(ctsdk.Ball.at(point, radius)), 1) / search.threshold))
         missed, found = (missed, (radius, margin)) if margin >= 0 else ((radius, margin), found)
         if missed[0] and np.isfinite(found[0]):
             radius = missed[0] * (found[0] / missed[0]) ** (missed[1] / (missed[1] - found[1]))

@@ -66,12 +66,12 @@ class Shape:
     def normal(self) -> np.ndarray:
         """The direction in which it is thinnest."""
         offsets = self.voxels - self.center
-        return np.linalg.eigh(offsets.T @ offsets)[1][:, 0]
+        return np.linalg.eigh(offsets.T @ offsets + np.diag([1e12 * (self.axes == 2), 0, 0]))[1][:, 0]
 
     def is_sheet(self, blur: float) -> bool:
         """A ball or a tube has less than length x thickness² of volume, and a disc more by its width over that."""
         thickness = max(self.thickness, 2.35 * blur, 2)  # which few voxels understate
-        if self.mask.shape[0] == 1:  # a slice shows it as a line
+        if self.axes == 2:  # a slice shows it as a line
             return self.length > 4 * thickness and self.peak < 0.7
         return self.length > 2.5 * thickness and bool(self.mask.sum() > 1.25 * self.length * thickness**2)
 
@@ -94,7 +94,7 @@ class Shape:
     def is_sparse(self, blur: float) -> bool:
         """Whether it is much fainter than a solid tube of its length and mass would be under that `blur`."""
         section = self.mass / self.length
-        spread = math.sqrt(2 * math.pi) * blur if self.mask.shape[0] == 1 else 2 * math.pi * blur**2
+        spread = math.sqrt(2 * math.pi) * blur if self.axes == 2 else 2 * math.pi * blur**2
         return self.peak < 0.4 * (1 - math.exp(-section / spread))
 
 

@@ -26,7 +26,7 @@ def fitted_ball(octaves: Sequence[Residuals], ball: Ball, contrast: float, atten
 
 def _fit(octave: Residuals, ball: Ball, contrast: float, attenuation: float) -> tuple[Ball, float]:
     reach = max(ball.radius, 1.5 * octave.size, 1.5 * octave.blur)
-    near = octave.around(Ball(*ball.center, 2 * reach), 3)
+    near = octave.around(Ball.at(ball.center, 2 * reach), 3)
     shadow, broad = Shadow(near, ball.center), 1.5 * reach / near.pixel
     excess, total = near.sums / (near.weights + 1e-20), blur(near.weights, broad) + 1e-20
     weight = np.sqrt(near.weights)
@@ -50,4 +50,4 @@ def _fit(octave: Residuals, ball: Ball, contrast: float, attenuation: float) -> 
         power = blur(blur(left(values) * np.sqrt(near.weights), reach / near.pixel / 3) ** 2, broad)
         weight = np.sqrt(near.weights / np.maximum(power * (1 + 4 * np.pi * (reach / near.size / 3) ** 2) / 2, 1))
         values = least_squares(errors, values, slopes, (lowest, highest), xtol=1e-2, ftol=1e-5, max_nfev=12).x
-    return Ball(*(ball.center + values[:3] * reach), math.exp(values[3])), float(values[4])
+    return Ball.at(ball.center + values[:3] * reach, math.exp(values[3])), float(values[4])

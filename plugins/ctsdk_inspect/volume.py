@@ -2,8 +2,8 @@
 
     x = argmin Σ huber(√weight (A x - excess))  +  Σ noise (EDGES |∇x| + SIZE |x|),    with model + x ≥ 0
 
-`noise` is the standard deviation of each voxel's pull from the rays, so noise alone leaves x at 0 everywhere. The solver
-is the stochastic primal-dual hybrid gradient method (Chambolle, Ehrhardt, Richtárik and Schönlieb, 2018).
+`noise` is the standard deviation of each voxel's pull from the rays, so noise alone leaves x at 0 everywhere. The
+solver is the stochastic primal-dual hybrid gradient method (Chambolle, Ehrhardt, Richtárik and Schönlieb, 2018).
 """
 
 import math

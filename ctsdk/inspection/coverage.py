@@ -1,19 +1,14 @@
-"""What must hold for any pass: live pixels cover the region, and the part is of the model's material."""
+"""What must hold for any pass: live pixels cover the region."""
 
 import numpy as np
 
 from ctsdk._base.filters import blur, sample
 from ctsdk.geometry.sphere import unit
 from ctsdk.inspection.examination import Examination
-from ctsdk.physics.spectrum import Beam, Spectrum
-from ctsdk.registration.registration import Registration
 
 MOST_VIEWS = 64  # that are looked at
 FEWEST_VIEWS = 3  # one alone raises no alarm, and two leave no doubt of each other
 LEAST_ANGLE = 10  # degrees that they must span to tell a pore from a dent in line with it
-SAME = 1.15  # attenuations within this factor may be one material's, through the alloy and an unknown detector
-MORE_FILTER = {"Cu": 2.0}  # than was stated, at most
-ENERGIES = (15, 400)  # keV: the range of a scanner of which nothing is stated
 
 
 def uncovered(examination: Examination) -> str | None:
@@ -41,32 +36,3 @@ def uncovered(examination: Examination) -> str | None:
             where = points[missed][np.square(points[missed] - points[missed].mean(axis=0)).sum(axis=1).argmin()]
             return f"About {max(missed.mean(), 0.01):.0%} of it, as at {examination.place(where)}, {cause}."
     return None
-
-
-def other_material(registration: Registration) -> str | None:
-    """Why the part cannot be of the model's material, if it cannot. A scan's stated filters are not relied on."""
-    material, scanner, curve = registration.model.material, registration.scan.scanner, registration.curve
-    if material is None:
-        return None
-    paths = np.linspace(0.01, 0.4, 40, dtype=np.float32) * curve.length
-    path = paths[max(np.count_nonzero(curve(paths[None]) < registration.noise.ceiling - 1) - 1, 0)]
-    measured = float(curve(np.array([[path]]))[0])
-
-    def through(spectrum: Spectrum) -> float:
-        return float(-np.log(Beam(spectrum, [material]).transmission(np.array([[path]])))[0])
-
-    if scanner is None:
-        most, least = path * material.attenuation(ENERGIES)
-    else:
-        most = least = through(stated := scanner.beam_spectrum)
-        if measured < least / SAME:
-            least = through(Spectrum.from_table(np.column_stack([stated.energies, stated.shares]), MORE_FILTER))
-        if measured > most * SAME and scanner.voltage:
-            most = max(most, through(Spectrum.from_tube(scanner.voltage, {"Al": 0.5})))
-    if least / SAME <= measured <= most * SAME:
-        return None
-    ratio = measured / (least if measured < least else most)
-    return (
-        f"The part attenuates {ratio:.2g} times as much as {material} {'could' if scanner is None else 'would'}. "
-        "Check its material, and the scanner's voltage."
-    )
