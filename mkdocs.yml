@@ -57,6 +57,7 @@ nav:
       - importing.md
       - reconstruction.md
       - inspection.md
+      - detection.md
   - Chest CT:
       - chest.md
       - model-card.md

@@ -44,6 +44,16 @@ class First(ctsdk.Selector):
         return ctsdk.Selection(np.arange(k))
 
 
+class Wary(ctsdk.Inspector):
+    """Calls a pore of `level` mm at the origin of any part."""
+
+    name = "wary"
+    options: Level
+
+    def inspect(self, examination):
+        return ctsdk.Findings([ctsdk.Defect("pore", (0, 0, 0), self.options.level, 9, -1)])
+
+
 class Job(ctsdk.TrainingJob):
     """Sets the only weight to the seed."""
 
@@ -152,6 +162,15 @@ def test_a_selector_plans_and_is_scored(part):
     given = [First(), ctsdk.create_plugin("selector", "circle")]
     rows = ctsdk.evaluate("selector", part, given, k=4, seeds=1, **TASK)["rows"]
     assert [row["method"] for row in rows] == ["uniform", "circle", "first", "circle, as given"]
+
+
+def test_an_inspector_gives_a_verdict_and_is_scored():
+    scan, model = testing.InspectorContract.case()
+    found = ctsdk.inspect(scan, model, inspector=Wary(level=2), options={"wary.level": 3})
+    assert found.verdict == "fail" and found.defects[0].diameter == 3
+    plan = ctsdk.Plan(scan.views, np.arange(len(scan)), scan.scanner)
+    means = ctsdk.evaluate("inspector", model, [Wary(), Wary(level=2)], plan=plan, scans=1)["means"]
+    assert [(row["method"], row["false_call_rate"]) for row in means] == [("wary 1", 1), ("wary 2", 1)]
 
 
 def test_a_generator_is_trained_and_keeps_the_model_that_it_loaded(models):

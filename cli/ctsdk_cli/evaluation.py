@@ -9,6 +9,7 @@ import typer
 import ctsdk
 from ctsdk_cli import common
 from ctsdk_cli.tasks import with_task_flags
+from ctsdk_cli.wording import with_flags
 
 app = typer.Typer()
 evaluate = typer.Typer(help="Score plugins beside the baselines.", no_args_is_help=True)
@@ -23,6 +24,17 @@ SELECTOR_COLUMNS = {
     "rmse_to_part": ("RMSE to\nthe part", "{:.5f}"),
     "ssim": ("SSIM", "{:.3f}"),
     "seconds": ("Seconds", "{:.1f}"),
+}
+INSPECTOR_COLUMNS = {
+    "pores": ("Pores", "{}"),
+    "hits": ("Hits", "{}"),
+    "a50": ("a50\nmm", "{:#.3g}"),
+    "a90": ("a90\nmm", "{:#.3g}"),
+    "a90_95": ("a90/95\nmm", "{:#.3g}"),
+    "smallest_visible": ("Claimed\nmm", "{:#.3g}"),
+    "false_call_rate": ("False\ncalls", "{:.1%}"),
+    "false_call_bound": ("95%\nbound", "{:.1%}"),
+    "stray_calls": ("Stray\ncalls", "{}"),
 }
 TOKENIZER_COLUMNS = {
     "ct_psnr": ("CT\nPSNR, dB", "{:.2f}"),
@@ -88,6 +100,39 @@ def evaluate_selector(
     _show(output, result, SELECTOR_COLUMNS, as_json)
 
 
+@evaluate.command("inspector")
+@with_task_flags
+def evaluate_inspector(
+    context: typer.Context,
+    parts: Annotated[list[Path], typer.Argument(help="Stored parts, or meshes with --material.")],
+    task: dict[str, Any],
+    plugin: Annotated[list[str] | None, typer.Option(help="An inspector; repeatable. Default: difference.")] = None,
+    plan: Annotated[Path | None, typer.Option(help="The views to scan. Default: uniform ones.")] = None,
+    k: Annotated[int | None, typer.Option("-k", help="How many uniform views. Default: 25.")] = None,
+    sizes: Annotated[
+        str | None, typer.Option(metavar="LOW,HIGH", help="The pores' diameters. Default: around the claimed one.")
+    ] = None,
+    scans: Annotated[int, typer.Option(help="How many scans with pores, and how many without.")] = 6,
+    whole: Annotated[bool, typer.Option("--whole", help="Inspect all of a part that has stored regions.")] = False,
+    false_alarm: Annotated[float, typer.Option(metavar="CHANCE", help="That a defect-free part fails.")] = 0.01,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="The CSV with a row per pore.")] = None,
+    report: common.Report = None,
+    seed: common.Seed = 0,
+    force: common.Force = False,
+    as_json: common.Json = False,
+) -> None:
+    """Measure inspectors' probability of detection against a pore's size, and their rate of false calls."""
+    output = output or ctsdk.default_output(parts[0], "detection").with_suffix(".csv")
+    result = ctsdk.evaluate(
+        "inspector", parts, plugin or (), plan=plan, k=k, sizes=sizes, scans=scans, whole=whole,
+        false_alarm=false_alarm, output=output, report=report, seed=seed, force=force, **task,
+    )  # fmt: skip
+    means = [row | {"note": with_flags(row["note"], context.command)} for row in result["means"]]
+    if len(parts) > 1 and not as_json:
+        means = [row | {"method": f"{row['method']} on {row['name']}"} for row in means]
+    _show(output, {**result, "means": means}, INSPECTOR_COLUMNS, as_json)
+
+
 @evaluate.command("tokenizer")
 def evaluate_tokenizer(
     datasets: Annotated[list[Path], typer.Argument(help="From `prepare`.")],
@@ -116,6 +161,10 @@ def _show(output: Path, result: Mapping[str, Any], columns: dict[str, tuple[str,
         titles = (Column(title, justify="right") for title, _ in columns.values())
         table = Table("Method", *titles, box=None, pad_edge=False)
         for row in result["means"]:
-            table.add_row(row["method"], *(form.format(row[key]) for key, (_, form) in columns.items()))
+            cells = ("-" if row[key] is None else form.format(row[key]) for key, (_, form) in columns.items())
+            table.add_row(row["method"], *cells)
         Console(markup=False).print(table)
+        for row in result["means"]:
+            if row.get("note"):
+                print(f"{row['method']}: {row['note']}")
     common.show({"output": output, **result}, as_json, hide=("means", "rows", "left_out"))

@@ -9,6 +9,7 @@ from ctsdk._base.errors import CtsdkError
 # By name, so that scoring one kind does not import the libraries of another.
 EVALUATIONS = {
     "generator": "ctsdk.evaluation.generators:evaluate_generators",
+    "inspector": "ctsdk.evaluation.inspectors:evaluate_inspectors",
     "selector": "ctsdk.evaluation.selectors:evaluate_selectors",
     "tokenizer": "ctsdk.evaluation.tokenizers:evaluate_tokenizers",
 }
@@ -19,9 +20,9 @@ class Evaluation(TypedDict):
 
     cases: int
     means: list[dict[str, Any]]
-    """One for each `method`."""
+    """One for each `method`; for inspectors, on each part."""
     rows: list[dict[str, Any]]
-    """One for each case and `method`."""
+    """One for each case and `method`; for inspectors, for each pore and each defect-free scan."""
     split: NotRequired[str]
     """For generators: the split that was scored."""
     left_out: NotRequired[list[str]]
@@ -32,13 +33,16 @@ def evaluate(kind: str, inputs: Any, plugins: Any = (), **settings: Any) -> Eval
     """Score plugins of one kind beside its baselines.
 
     Args:
-        kind: "selector", "generator" or "tokenizer".
-        inputs: Parts for selectors; prepared datasets for generators and tokenizers. One or several.
+        kind: "selector", "inspector", "generator" or "tokenizer".
+        inputs: Parts for selectors and inspectors; prepared datasets for generators and tokenizers. One or several.
         plugins: Names or objects, one or several. Default: the kind's default plugin.
-        **settings: All kinds take `models` (trained models' folders), `output` (a CSV file of the rows), `options`,
-            `device` and `force`. Generators also take `split` and `seed`. Selectors also take `k` (one or several),
+        **settings: All kinds take `output` (a CSV file of the rows), `options`, `device` and `force`, and all but
+            inspectors `models` (trained models' folders).
+            Generators also take `split` and `seed`. Selectors also take `k` (one or several),
             `seed`, `seeds` (the draws of the noise), `misplace` (whether the part is 0.5 mm and 1 degree off) and the
-            `TaskSettings`.
+            `TaskSettings`. Inspectors also take a `plan` or `k` (default: 25 uniform views), `sizes` (the least and
+            the greatest diameter of the pores), `scans` (how many with pores, and how many without), `whole`,
+            `false_alarm`, `seed`, `report` (an HTML page) and the `TaskSettings`.
 
     Returns:
         The `means` by method, and the `rows` by case.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from pathlib import Path
 from typing import Any
 
 from ctsdk._base.paths import PathLike
@@ -30,5 +31,9 @@ def named_plugins(
 def write_rows(output: PathLike | None, rows: Sequence[dict[str, Any]], force: bool) -> None:
     if output:
         with staged(output, force) as draft:
-            cells = ([float(f"{v:.6g}") if isinstance(v, float) else v for v in row.values()] for row in rows)
-            write_table(draft, list(rows[0]), cells)
+            write_scores(rows, draft)
+
+
+def write_scores(rows: Sequence[dict[str, Any]], path: Path) -> None:
+    cells = ([float(f"{v:.6g}") if isinstance(v, float) else v for v in row.values()] for row in rows)
+    write_table(path, list(rows[0]), cells)
