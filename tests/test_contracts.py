@@ -1,7 +1,10 @@
 """The built-in plugins pass the suites that `ctsdk.testing` offers. Projectors and trained ones are elsewhere."""
 
+from dataclasses import replace
+
 import pytest
 
+import ctsdk
 from ctsdk import testing
 
 
@@ -44,6 +47,18 @@ class TestCircle(testing.SelectorContract):
 
 class TestDifference(testing.InspectorContract):
     name = "difference"
+
+
+def test_an_inspector_that_claims_too_much_fails_its_contract():
+    class Boasting(ctsdk.Inspector):
+        name = "boasting"
+
+        def inspect(self, examination):
+            found = ctsdk.create_plugin("inspector", "difference").inspect(examination)
+            return replace(found, smallest_visible=found.smallest_visible / 2)
+
+    with pytest.raises(AssertionError, match="It claims to find"):
+        testing.InspectorContract().test_pores_of_the_claimed_size_are_found(Boasting())
 
 
 class TestVqgan(testing.TokenizerContract):
