@@ -2,6 +2,7 @@
 
 import csv
 import json
+import tracemalloc
 from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
@@ -143,6 +144,53 @@ def test_noise_is_measured_without_a_scanner():
     noise = Noise.estimate(scanned(photons=2000).projections, None)
     values = np.array([0, 1, 2], np.float32)
     assert np.allclose(noise(values) / (np.exp(values) / 2000), 1.1, atol=0.25)
+
+
+def test_dead_rows_through_the_region_prevent_a_pass():
+    angles = np.radians(np.arange(13) * 360 / 13)
+    views = ctsdk.Trajectory.facing(
+        np.column_stack([np.cos(angles), np.sin(angles), 0 * angles]),
+        source_distance=500, detector_distance=750, pixel_size=1.1, detector_shape=(72, 80),
+    )  # fmt: skip
+    scan = scanned(ball(-1, (0, -7, 0), 1.5), views=views)
+    scan.projections[:, 32:41] = np.nan
+    result = ctsdk.inspect(scan, model(), defect_size=3)
+    assert result.verdict == "inconclusive" and "dead pixels" in result.reason
+    elsewhere = ctsdk.inspect(replace(scan, regions=(ctsdk.Ball(0, 0, -8, 3),)), model(), defect_size=3)
+    assert elsewhere.verdict == "pass" and "one region" in elsewhere.reason
+
+
+def test_the_tolerance_holds_for_the_size_of_the_part():
+    result = ctsdk.inspect(scanned(placed=pose(scale=1.025)), model(), defect_size=3, tolerance=0.4)
+    assert (result.verdict, result.defects) == ("fail", ()) and "size" in result.reason
+    assert result.surface[0].deviation == pytest.approx(0.025 * 24, abs=0.15)
+
+
+def test_a_part_of_another_material_does_not_pass():
+    steel = replace(model(), materials=(ctsdk.Material.parse("steel"),))
+    result = ctsdk.inspect(scanned(density=0.7), steel, defect_size=3)
+    assert result.verdict == "inconclusive" and "material" in result.reason
+
+
+def test_what_touches_the_part_and_is_like_it_is_extra_unless_it_is_the_fixture():
+    body = [(1.0, (0, 0, 0), (20, 15, 11), (0, 0, 0)), (-1.0, (8, 4, -2), (5, 3, 4), (0.5, -0.3, 0))]
+    part = ctsdk.Part(Ellipsoids(1, parts=body).volume(GRID).clip(0)[None], GRID, (ALUMINIUM,))
+    scan = scanned(ball(1, (0, 0, 14.9), 4), body=body, placed=np.eye(4))
+    (defect,) = ctsdk.inspect(scan, part, defect_size=3).defects
+    assert (defect.kind, defect.depth) == ("extra", 0) and defect.volume == pytest.approx(268, rel=0.2)
+    clamp = ctsdk.Part(np.ones((1, 4, 4, 4), np.float32), ctsdk.Grid((4, 4, 4), 2, (0, 0, 15)), (ALUMINIUM,))
+    assert ctsdk.inspect(scan, part, defect_size=3, fixture=clamp).verdict == "pass"
+
+
+def test_many_regions_take_no_more_memory_than_the_whole_part():
+    scan, peaks = scanned(), []
+    for regions in None, [(*point, 3) for point in np.random.default_rng(0).uniform(-7, 7, (300, 3))]:
+        examination = ctsdk.examine(scan, model(), roi=regions)
+        tracemalloc.start()
+        ctsdk.create_plugin("inspector", "difference").inspect(examination)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] <= 1.02 * peaks[0]
 
 
 @pytest.fixture

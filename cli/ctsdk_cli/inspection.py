@@ -48,7 +48,7 @@ def inspect(
     )  # fmt: skip
     if as_json:
         common.show(result.summary(), True)
-    elif len(scans) > 1:
+    elif isinstance(result, ctsdk.Inspections):
         _print_table([vars(each) for each in result], ("scan", "verdict", "smallest_visible", "porosity"))
         print("", *(f"{each.scan}: {each.reason}" for each in result), sep="\n")
     else:

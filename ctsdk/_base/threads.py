@@ -21,6 +21,15 @@ def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
 
 
 @contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For many small matrix products, whose threads would wait on each other: on a busy machine, for minutes."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):
+        yield
+
+
+@contextmanager
 def torch_threads(count: int) -> Iterator[None]:
     """A context in which torch uses a given number of threads.
 

@@ -29,8 +29,8 @@ def deviations(registration: Registration) -> list[Deviation]:
         for voxels in ndimage.value_indices(labels, ignore_value=0).values():
             area, values = float(areas[voxels].sum()), sign * offsets[voxels]
             if area >= (SPACING * model.voxel) ** 2:
-                # Not the very largest value, which in a wide patch is mostly the fit's error.
-                level = np.quantile(values, 0.9)
+                # The very largest value of a wide patch is partly the fit's error.
+                level = max(np.quantile(values, 0.9), values.max() - finest_deviation(registration) / 2)
                 top = np.column_stack(voxels)[values >= level]
                 x, y, z = model.grid.point(top[np.linalg.norm(top - top.mean(axis=0), axis=1).argmin()]).tolist()
                 found.append(Deviation((x, y, z), 2 * (area / np.pi) ** 0.5, sign * float(level)))

@@ -93,6 +93,14 @@ class Examiner:
 def examine(scan: Scan | PathLike, object: Part | Source, **settings: Unpack[InspectionSettings]) -> Examination:
     """What `inspect` gives its inspector, from the same arguments.
 
+    Args:
+        scan: A scan or its file.
+        object: The defect-free part, as for `inspect`.
+        **settings: The `InspectionSettings`.
+
+    Returns:
+        The scan with the model registered to it.
+
     >>> round(ctsdk.examine(*ctsdk.testing.InspectorContract.case()).registration.match, 1)
     1.0
     """

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from ctsdk._base.threads import one_blas_thread
 from ctsdk.inspection.examination import Examination
 from ctsdk.inspection.findings import KINDS, Defect, Findings
 from ctsdk.interfaces.plugin import Plugin
@@ -26,6 +27,7 @@ class Inspector(Plugin, ABC):
     def inspect(self, examination: Examination) -> Findings:
         """What is in `examination.region`, in its coordinates. The same scan must give the same findings."""
 
+    @one_blas_thread()
     def checked(self, examination: Examination) -> Findings:
         """`inspect`, before refusing a faulty result."""
         if not isinstance(found := self.inspect(examination), Findings):

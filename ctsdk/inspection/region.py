@@ -9,6 +9,7 @@ from ctsdk.geometry.ball import Ball
 from ctsdk.registration.model import Model
 
 DRAWN, FEWEST_DRAWN = 60_000, 2000  # random points, in all and in each region
+KEPT = 12_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,4 +64,4 @@ class SearchRegion:
                 raise CtsdkError(f"`roi={single.balls[0]}` lies outside {where}. Give it in CAD coordinates.")
             found.append(points[: len(points) * count // drawn + 1])
             size += self._size(box) * len(points) / drawn
-        return random.permutation(np.concatenate(found)), size
+        return random.permutation(np.concatenate(found))[:KEPT], size

@@ -1,10 +1,12 @@
 """From an inspector's findings to the verdict."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
+from ctsdk._base.threads import one_blas_thread
 from ctsdk.inspection.coverage import uncovered
 from ctsdk.inspection.deviations import deviations, finest_deviation
 from ctsdk.inspection.examination import Examination
@@ -13,6 +15,7 @@ from ctsdk.inspection.findings import Findings, Inspection, place
 NOUNS = {"missing": "piece of missing material", "extra": "piece of extra material"}
 
 
+@one_blas_thread()
 def judged(name: str, examination: Examination, found: Findings, tolerance: float | None) -> Inspection:
     registration = examination.registration
 
@@ -26,6 +29,9 @@ def judged(name: str, examination: Examination, found: Findings, tolerance: floa
     ]
     surface = [replace(patch, position=in_cad(patch.position)) for patch in found.surface]
     surface += deviations(registration)
+    # The fitted surface also follows missing and extra material, which is one finding and not two.
+    for defect in (defect for defect in defects if defect.kind in NOUNS):
+        surface = [patch for patch in surface if math.dist(patch.position, defect.position) > 0.6 * defect.length]
     found = replace(
         found,
         defects=sorted(defects, key=lambda defect: -defect.score),

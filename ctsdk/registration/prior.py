@@ -10,6 +10,7 @@ import numpy as np
 from ctsdk._base.arguments import listed
 from ctsdk._base.memory import available_memory
 from ctsdk._base.paths import suffix
+from ctsdk._base.threads import one_blas_thread
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.grid import Grid
@@ -89,6 +90,7 @@ class _Projections:
         return images.reshape(*np.shape(indices), *self.shape[1:])
 
 
+@one_blas_thread()
 def fit_prior(
     scan: Scan, prior: Any, grid: Grid | None, backend: Backend, material: Materials = None, units: str | None = None
 ) -> PriorFit:
@@ -106,7 +108,11 @@ def fit_prior(
     if model.material is not None and energy is None:
         energies = np.geomspace(800, 5, 200)
         energy = float(np.interp(attenuation, np.maximum.accumulate(model.material.attenuation(energies)), energies))
-    kept = {field.name: getattr(scan, field.name) for field in fields(Scan)}
-    changed = {"views": registration.views.transformed(pose), "part_pose": pose, "effective_energy": energy}
-    registered = RewrittenScan(**kept | changed | {"projections": projections}, measured=scan)
+    kept: dict[str, Any] = {field.name: getattr(scan, field.name) for field in fields(Scan)}
+    changed: dict[str, Any] = {
+        "views": registration.views.transformed(pose),
+        "part_pose": pose,
+        "effective_energy": energy,
+    }
+    registered = RewrittenScan(**{**kept, **changed, "projections": projections}, measured=scan)
     return PriorFit(registered, rewritten.start, {"prior": {**registration.summary(), "attenuation": attenuation}})

@@ -11,6 +11,7 @@ from scipy.linalg import null_space
 from ctsdk._base.errors import CtsdkError
 from ctsdk._base.memory import require_memory
 from ctsdk._base.progress import track
+from ctsdk._base.threads import one_blas_thread
 from ctsdk.data.scan import Scan
 from ctsdk.geometry.sphere import unit
 from ctsdk.geometry.trajectory import meeting_point
@@ -39,6 +40,7 @@ class Registration:
     `drawn` is the model as it was given, on the same voxels. `axis` is the normal of a scan that is all in one plane.
     """
 
+    @one_blas_thread()
     def __init__(self, scan: Scan, model: Model, backend: Backend) -> None:
         self.scan, self.backend, self._nominal = scan, backend, scan.part_views
         self._chosen = search.evenly(len(scan), FITTED_VIEWS)
@@ -62,12 +64,11 @@ class Registration:
 
         start = Placement(model.center, model.grid.extent.max() / 2, np.eye(4), np.zeros((len(views), 4)))
         self._symmetries = self.surface.nominal.symmetries(start.radius)
-        fit = self._placed(start)
-        if (level := self._stages[1][0]).shows_holes(prediction(level, models[1], fit)):
-            self.hollow, self._stages = True, [(replace(level, hollow=True), each) for level, each in self._stages]
-            fit = self._settled(fit.placement)[0]
-        fit = self._shaped(fit)
-        level = self._stages[-1][0]
+        fit, level = self._shaped(placed := self._placed(start)), self._stages[-1][0]
+        if level.shows_holes(prediction(level, self.surface.model, fit)):
+            self.hollow, self._stages = True, [(replace(each, hollow=True), part) for each, part in self._stages]
+            self.surface, level = Surface(self.surface.nominal), self._stages[-1][0]
+            fit = self._shaped(self._settled(placed.placement)[0])
         self.match = level.match(prediction(level, self.surface.model, fit))
         self._check_match(fit)
         self.drawn = model.coarsened(self.pixel.min() / 2)
@@ -176,7 +177,7 @@ class Registration:
                 if fit.moved < 0.03 * nominal.voxel:
                     break
         if self.axis is None and level.match(prediction(level, surface.model, fit)) > LEAST_MATCH / 2:
-            for _ in range(4):
+            for _ in range(6):
                 if surface.step(level, fit) < 0.002:
                     break
                 fit = step(level, surface.model, fit, free[:, :0], per_view=True)

@@ -39,7 +39,7 @@ class Response:
 
     def lowest(self, level: Level) -> np.ndarray:
         """The bounds of `values`."""
-        return np.append(-0.15 * level.pixel**2, np.zeros(len(IS_TAIL)))
+        return np.append(-0.4 * level.pixel**2, np.zeros(len(IS_TAIL)))
 
     def stepped(self, change: np.ndarray) -> "Response":
         variance, *shares = self.values + change

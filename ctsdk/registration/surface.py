@@ -101,7 +101,11 @@ class Surface:
         difference = (level.images - prediction(level, model, fit, paths)) * level.alive
         exposure, weights = fit.exposure(level, model, paths), level.weights(difference)
         slope = fit.curve.slope(paths) * exposure.primary * (exposure.predicted < fit.curve.ceiling)
-        stiffness, shape = np.float32(1 / (EXPECTED * model.voxel) ** 2), self._nodes.shape
+        # A face that has begun to move is free to go on.
+        stiffness = 1 / (
+            np.float32(EXPECTED * model.voxel) ** 2 + blur_volume(self._nodes, 1).ravel() ** 2 * np.float32(9)
+        )
+        shape = self._nodes.shape
 
         def pull(images: np.ndarray) -> np.ndarray:
             fine, broad = (band * weight for band, weight in zip(bands(images), weights, strict=True))

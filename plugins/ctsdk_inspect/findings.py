@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
+from scipy import ndimage
 from scipy.special import erfinv
 
 import ctsdk
-from ctsdk_inspect.indications import Indication, Indications
+from ctsdk_inspect.indications import FAINTEST_VOID, Indication, Indications
 from ctsdk_inspect.pores import PoreSearch
 from ctsdk_inspect.residuals import pyramid
 from ctsdk_inspect.sensitivity import smallest_visible
@@ -31,7 +32,9 @@ def findings(examination: "ctsdk.Examination") -> "ctsdk.Findings":
     for each in large:
         covered[each.shape.window] += each.shape.near
     # Large defects and fixtures are taken out of the views, in which they would hide pores and feign others.
-    if (known := volume.values * ((covered > 0) | ((volume.values > 0) & (volume.fitted < 0.5)))).any():
+    beside = ndimage.maximum_filter(volume.values * (volume.fitted < 0.5), 5) > FAINTEST_VOID
+    added = (volume.values > 0) & (beside | (volume.fitted < 0.5))
+    if (known := volume.values * ((covered > 0) | added)).any():
         for octave in octaves:
             octave.sums[:] -= octave.weights * examination.backend(volume.grid, octave.views).forward(known)
     reach = ctsdk.convolved(covered, [np.ones(3)] * 3)
@@ -51,6 +54,8 @@ def findings(examination: "ctsdk.Examination") -> "ctsdk.Findings":
                 surface.append(_deviation(each, volume, indications.blur))
             continue
         defect = _described(each, examination, volume, indications.blur)
+        if defect.score < search.threshold:
+            continue
         if each.kind == "unknown":
             doubts.append(
                 f"{defect.volume:.3g} mm³ at {examination.place(defect.position)} may be extra material or a fixture. "
@@ -92,7 +97,7 @@ def _described(
     # The penalty has shrunk it by what the rays have left along its own shadow.
     mass = shape.mass * float(np.clip(1 + np.sum(volume.weights * signal * volume.left) / power, 1, 2))
     diameter = across(min(mass, shape.mask.sum()) if sign < 0 or shape.peak > 1 else shape.mask.sum(), shape.axes)
-    length = diameter if indication.kind in ("pore", "inclusion") and shape.is_round(blur) else shape.length
+    length = math.sqrt(max(shape.length**2 - (2.35 * blur) ** 2 * (shape.peak < 0.5), 0))  # less what blur adds
     points = grid.point(shape.voxels)
     depth = 0.0
     if not indication.is_open:
@@ -103,7 +108,7 @@ def _described(
     return ctsdk.Defect(
         indication.kind, (x, y, z), diameter * volume.voxel, power**0.5,
         max(sign * shape.peak, -1.0), picture, max(length, diameter) * volume.voxel,
-        max(float(depth) - volume.voxel / 2, 0.0),
+        float(depth),
     )  # fmt: skip
 
 

@@ -49,7 +49,8 @@ class Indications:
         self._taken = np.zeros(volume.grid.shape, bool)
         self.found: list[Indication] = []
         self._streaks: np.ndarray = np.zeros_like(fitted)
-        self._beside = _shadow(self._values * (self._nominal < 0.5))
+        outside = self._change * ~self._interior
+        self._beside = np.maximum(_shadow(outside), ndimage.maximum_filter(outside.clip(0, 0.5), 5))
         self._find_extra()
         self._find_buried(1, FAINTEST_INCLUSION)
         self._beside = _shadow(self._values)
@@ -171,7 +172,10 @@ class Indications:
             if shape.peak < faintest + np.median(self._streaks[shape.window][shape.mask]):
                 continue
             if sign > 0:
-                self._add("inclusion", shape, 1)
+                # Not the flank of something denser that stands against the part.
+                outside = self._values[shape.window] * ~self._interior[shape.window]
+                if outside[shape.near].max() < shape.amounts[shape.mask].max():
+                    self._add("inclusion", shape, 1)
             elif shape.is_sheet(self.blur):
                 whole = self._whole_sheet(shape)
                 self._add("crack", whole, -1, self._is_open(whole))

@@ -9,6 +9,7 @@ import numpy as np
 from ctsdk import Ball, Defect, Deviation, Examination, Grid, SearchRegion, Volume, track
 from ctsdk_inspect import limits
 from ctsdk_inspect.clutter import discounted
+from ctsdk_inspect.indications import FAINTEST_INCLUSION
 from ctsdk_inspect.peaks import Peak, climb, find_peaks
 from ctsdk_inspect.residuals import Residuals
 from ctsdk_inspect.scores import WIDTHS, Filter, Scores
@@ -34,6 +35,7 @@ class PoreSearch:
         self._region, self._model, self._backend = examination.region, examination.model, examination.backend
         self._octaves, self._pixel, self._known = octaves, octaves[0].size, known
         self._filters = {Filter(w, each.size, each.blur, examination.flat): each for each in octaves for w in WIDTHS}
+        self._defect_size = examination.defect_size
         self._levels: dict[Filter, tuple[float, float]] = {}  # the spread and the noise of each
         points, self._volume = examination.survey
         self.points = points[~known(points)][:MOST_POINTS]
@@ -121,7 +123,11 @@ class PoreSearch:
         radius = ball.radius * (abs(contrast) ** (1 / 3) if contrast < 0 else 1)
         if not self._region.holds(ball.center[None], radius)[0]:
             return
-        if not self._region.buried(ball.center[None], self._cover(radius))[0]:
+        if 0 < contrast < FAINTEST_INCLUSION:
+            return
+        depth = max(float(model.depths(ball.center[None])[0]) - radius, 0.0)
+        is_pit = depth < self._pixel / 2 and 2 * radius < self._defect_size
+        if is_pit or not self._region.buried(ball.center[None], self._cover(radius))[0]:
             if radius > self._pixel and abs(contrast) > MARKED:
                 self.marks.append(self._mark(ball, contrast))
             return
@@ -131,7 +137,6 @@ class PoreSearch:
         grid = Grid((PICTURE,) * 3, kernel.size, ball.center)
         picture = Volume(scores.map(grid, self._backend, attenuation), grid, None)
         kind = "pore" if response < 0 else "inclusion"
-        depth = max(float(model.depths(ball.center[None])[0]) - radius, 0.0)
         x, y, z = ball.center.tolist()
         self.defects.append(Defect(kind, (x, y, z), 2 * radius, score, max(contrast, -1.0), picture, depth=depth))
         self.pore_score = max(self.pore_score, score * (kind == "pore"))

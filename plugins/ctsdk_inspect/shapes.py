@@ -100,7 +100,7 @@ class Shape:
 
 def across(size: float, axes: int) -> float:
     """The diameter of a ball of this volume, or of a disc of this area."""
-    return (6 / math.pi * size) ** (1 / 3) if axes == 3 else (4 / math.pi * size) ** 0.5
+    return float((6 / math.pi * size) ** (1 / 3) if axes == 3 else (4 / math.pi * size) ** 0.5)
 
 
 def shapes(mask: np.ndarray, amounts: np.ndarray, gap: bool = False) -> Iterator[Shape]:
