@@ -79,10 +79,12 @@ class Registration:
         few = search.evenly(len(images), max(4, BATCH_PIXELS // 2 // images[0].size))
         level = self.level(self._chosen[few], 0, images[few])
         fit = fit.afresh(corrections=fit.placement.corrections[few])
-        for _ in range(3):
+        for count in range(3):
             fit = step(level, self.model, fit, self._free(size=True), per_view=False)
             self.surface.thicken(fit.wall)
             self.model = self.surface.applied(self.drawn)
+            if count and fit.moved < 0.02 * self.pixel.min():
+                break
         self.placement = replace(fit.placement, corrections=corrections)
         self.views = self.placement.views(self._nominal)
         self.curve, self.response, exact = fit.curve, fit.response, self._chosen[few]

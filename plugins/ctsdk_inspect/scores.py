@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
 from ctsdk import Backend, Grid, blur, sample
 from ctsdk_inspect.residuals import Residuals
@@ -18,6 +19,7 @@ WIDTHS = (0.55, 1.0)  # of the filters of each octave, in pixels
 SURROUND, WINDOW = 3.0, 3.5  # in widths
 MIDDLE = 0.08  # of the power at the window's middle is left out, so that a pore takes itself for clutter half as much
 LEAST_NOISE = 0.02  # of what the weights say; a scan without noise is not modelled better than this
+LARGE_MAP = 4e6  # voxels; its weights are smooth enough to be taken at every second one
 MODEL_ERROR = 0.02  # of the response to a pore of the filter's own size; fainter things are not defects
 
 
@@ -119,10 +121,14 @@ class Scores:
 
     def map(self, grid: Grid, backend: Backend, attenuation: float) -> np.ndarray:
         """Much faster than `at`, and a little blurred."""
-        operator = backend(grid, self.views)
-        sums, weights = operator.spread(self._sums), operator.spread(self._weights)
-        for plane, total in zip(sums, weights, strict=True):
-            plane /= np.sqrt(np.abs(total) * self.spread**2 + (total * (self.filter.error * attenuation)) ** 2 + 1e-20)
+        sums, step = backend(grid, self.views).spread(self._sums), 2 if grid.size > LARGE_MAP else 1
+        totals = np.abs(backend(grid[(slice(None, None, step),) * 3], self.views).spread(self._weights))
+        scales = 1 / np.sqrt(totals * self.spread**2 + (totals * (self.filter.error * attenuation)) ** 2 + 1e-20)
+        # Of the coarse voxels around a fine one the best seen counts, or the rim of what is seen would be all peaks.
+        for axis in range(3 if step > 1 else 0):
+            scales = minimum_filter1d(scales, 2, axis, mode="nearest", origin=-1)
+        for z, plane in enumerate(sums):
+            plane *= scales[z // step].repeat(step, 0).repeat(step, 1)[: plane.shape[0], : plane.shape[1]]
         return sums
 
 
