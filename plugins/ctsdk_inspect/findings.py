@@ -91,11 +91,8 @@ def _described(
     indication: Indication, examination: "ctsdk.Examination", volume: DifferenceVolume, blur: float
 ) -> "ctsdk.Defect":
     shape, grid, sign = indication.shape, volume.grid, indication.sign
-    own = (sign * shape.amounts.clip(0) * shape.near).astype(np.float32)
-    signal = examination.backend(grid[shape.window], volume.operator.views).forward(own) / volume.voxel
-    power = float(np.sum(volume.weights * signal**2)) + 1e-20
-    # The penalty has shrunk it by what the rays have left along its own shadow.
-    mass = shape.mass * float(np.clip(1 + np.sum(volume.weights * signal * volume.left) / power, 1, 2))
+    gain, score = volume.refitted(examination.backend, shape, sign)
+    mass = shape.mass * gain
     diameter = across(min(mass, shape.mask.sum()) if sign < 0 or shape.peak > 1 else shape.mask.sum(), shape.axes)
     length = math.sqrt(max(shape.length**2 - (2.35 * blur) ** 2 * (shape.peak < 0.5), 0))  # less what blur adds
     points = grid.point(shape.voxels)
@@ -106,7 +103,7 @@ def _described(
     picture = ctsdk.Volume(sign * shape.amounts, grid[shape.window], None)
     x, y, z = grid.point(shape.center).tolist()
     return ctsdk.Defect(
-        indication.kind, (x, y, z), diameter * volume.voxel, power**0.5,
+        indication.kind, (x, y, z), diameter * volume.voxel, score,
         max(sign * shape.peak, -1.0), picture, max(length, diameter) * volume.voxel,
         float(depth),
     )  # fmt: skip

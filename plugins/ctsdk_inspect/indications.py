@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import ctsdk
 from ctsdk_inspect.shapes import Shape, cores, shapes
-from ctsdk_inspect.volume import DifferenceVolume
+from ctsdk_inspect.volume import MOST_SHRINKAGE, DifferenceVolume
 
 FAINTEST_VOID, FAINTEST_INCLUSION = 0.025, 0.1  # of the material; the model's own errors reach about half of these
 CLEAR = 0.8  # of a void that the voxels resolve
@@ -162,14 +162,15 @@ class Indications:
         # Not where the volume only undoes an error of the fitted surface.
         amounts = np.minimum(sign * self._values, -self._change if sign < 0 else self._real - 1)
         mask = (
-            cores(amounts * self._interior, 0.6 * faintest, 0.4, 3)
+            cores(amounts * self._interior, 0.6 * faintest / MOST_SHRINKAGE, 0.4, 3)
             & ~self._taken
             & (amounts > self._beside * (1 if sign > 0 else 0.5))
         )
         for shape in sorted(shapes(mask, amounts, gap=True), key=lambda shape: -shape.mass):
-            if shape.mass < LEAST_MASS or shape.peak < faintest or self._taken[shape.window][shape.mask].mean() > 0.5:
+            if shape.mass < LEAST_MASS or self._taken[shape.window][shape.mask].mean() > 0.5:
                 continue
-            if shape.peak < faintest + np.median(self._streaks[shape.window][shape.mask]):
+            gain, _ = self._volume.refitted(self._examination.backend, shape, sign)
+            if gain * (shape.peak - np.median(self._streaks[shape.window][shape.mask])) < faintest:
                 continue
             if sign > 0:
                 # Not the flank of something denser that stands against the part.

@@ -13,6 +13,7 @@ import numpy as np
 
 import ctsdk
 from ctsdk_inspect.residuals import Residuals
+from ctsdk_inspect.shapes import Shape
 from ctsdk_inspect.variation import shrink
 
 EDGES, SIZE = 1.0, 0.3  # a shape of any size then needs about five standard deviations
@@ -21,6 +22,7 @@ OWN_ERROR = 0.03  # of a ray's excess: another material hardens the beam in its 
 HUBER = 3.0  # standard deviations, beyond which a ray pulls no harder
 BALANCE = 5.0  # between the steps of rays and voxels; it sets the speed of convergence, not its end
 SUBSETS, PASSES = 6, 20
+MOST_SHRINKAGE = 2.0
 MOST_VOXELS, COARSE_VOXELS, MOST_VIEWS = 1.2e6, 1e5, 120
 SOMETHING = 0.005  # what is fainter, outside the model, does not disturb the rest
 
@@ -43,6 +45,16 @@ class DifferenceVolume:
     @property
     def voxel(self) -> float:
         return self.grid.voxel_size[2]
+
+    def refitted(self, backend: ctsdk.Backend, shape: Shape, sign: int) -> tuple[float, float]:
+        """The factor by which the rays ask for more of `shape`, and its score.
+
+        The penalty shrinks it, and so do the few passes if it is broad and faint. The rest is left along its shadow.
+        """
+        own = (sign * shape.amounts.clip(0) * shape.near).astype(np.float32)
+        signal = backend(self.grid[shape.window], self.operator.views).forward(own) / self.voxel
+        power = float(np.sum(self.weights * signal**2)) + 1e-20
+        return float(np.clip(1 + np.sum(self.weights * signal * self.left) / power, 1, MOST_SHRINKAGE)), power**0.5
 
 
 def difference_volume(examination: "ctsdk.Examination", rays: Residuals) -> DifferenceVolume:
