@@ -172,16 +172,13 @@ class Indications:
             gain, _ = self._volume.refitted(self._examination.backend, shape, sign)
             if gain * (shape.peak - np.median(self._streaks[shape.window][shape.mask])) < faintest:
                 continue
-            if sign > 0:
-                # Not the flank of something denser that stands against the part.
-                outside = self._values[shape.window] * ~self._interior[shape.window]
-                if outside[shape.near].max() < shape.amounts[shape.mask].max():
-                    self._add("inclusion", shape, 1)
-            elif shape.is_sheet(self.blur):
+            outside = sign * self._values[shape.window] * ~self._interior[shape.window]
+            if sign < 0 and shape.is_sheet(self.blur):
                 whole = self._whole_sheet(shape)
                 self._add("crack", whole, -1, self._is_open(whole))
-            else:
-                self._add("cluster" if shape.is_sparse(self.blur) else "pore", shape, -1)
+            # Not the flank of a face that is off, or of something denser that stands against the part.
+            elif outside[shape.near].max() < shape.amounts[shape.mask].max():
+                self._add("inclusion" if sign > 0 else "cluster" if shape.is_sparse(self.blur) else "pore", shape, sign)
 
     def _whole_sheet(self, shape: Shape) -> Shape:
         """With what lies in its plane beyond the interior, such as in thin walls."""
