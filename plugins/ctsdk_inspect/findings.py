@@ -14,6 +14,8 @@ from ctsdk_inspect.sensitivity import smallest_visible
 from ctsdk_inspect.shapes import across
 from ctsdk_inspect.volume import MOST_VIEWS, DifferenceVolume, difference_volume
 
+DENSE_FIXTURE = 0.3  # of the part's attenuation; foam is far below it
+
 
 def findings(examination: "ctsdk.Examination") -> "ctsdk.Findings":
     pixel = float(examination.pixel[np.array(examination.views.detector_shape) > 3].max())
@@ -44,7 +46,15 @@ def findings(examination: "ctsdk.Examination") -> "ctsdk.Findings":
         each for each in compact if not _among(volume.grid.point(each.shape.center), search.defects, volume.voxel)
     ]
 
-    defects, surface, doubts = list(search.defects), list(search.marks), []
+    defects, surface, doubts = [], list(search.marks), []
+    # Where a fixture touches, what is left of it in the views can feign a pore. The volume must then show that too.
+    contact = ndimage.maximum_filter(volume.values * (volume.nominal < 0.5), 2 * round(2 * indications.blur) + 1)
+    for defect in search.defects:
+        confirmed = any(_among(volume.grid.point(each.shape.center), [defect], volume.voxel) for each in compact)
+        if confirmed or _at(contact, volume.grid, np.array([defect.position]))[0] < DENSE_FIXTURE:
+            defects.append(defect)
+        else:
+            doubts.append(f"A fixture touches the part at {examination.place(defect.position)}, and may hide a defect.")
     for each in large:
         points = volume.grid.point(each.shape.voxels)
         if not examination.region.holds(points).any():
