@@ -198,13 +198,13 @@ def test_memory_does_not_grow_with_the_views(method, small_scan, monkeypatch):
 
 
 def test_a_job_too_large_for_memory_is_refused_with_a_size_that_fits(small_scan, monkeypatch):
-    with pytest.raises(ctsdk.CtsdkError, match=r"GiB.*`voxel_size [\d.]+ or larger"):
+    with pytest.raises(ctsdk.CtsdkError, match=r"GiB.*`voxel_size=[\d.]+` or larger"):
         ctsdk.reconstruct(small_scan, voxel_size=0.002)
     views = circle(np.arange(2000) * 0.18, 300, 0.1, (1000, 1000))
     large = ctsdk.Scan(np.broadcast_to(np.float32(0), views.shape), views, grid=SMALL)
     monkeypatch.setattr(memory, "available_memory", lambda: 4 * 2**30)
     for method in "cgls", "tv":
-        with pytest.raises(ctsdk.CtsdkError, match=r"`bin \d+, or use art"):
+        with pytest.raises(ctsdk.CtsdkError, match=r"`bin=\d+`, or use art"):
             ctsdk.reconstruct(large, method, options={f"{method}.soften": False})
 
 
@@ -263,10 +263,10 @@ def test_tv_weights_rays_by_their_counts():
 
 @pytest.fixture(scope="module")
 def steel_scan():
-    """A steel ellipsoid, from exact path lengths through the tube's whole spectrum."""
+    """A steel ellipsoid, from exact path lengths through the whole spectrum that the detector sees."""
     views, steel = circle(np.arange(41) * 360 / 41, 300, 2.6, (24, 32)), ctsdk.Material.parse("steel")
     scanner, paths = ctsdk.Scanner(voltage=300, photons=1e7).tabulated(), Ellipsoids(30, parts=BODY).projections(views)
-    energies, shares = np.transpose(scanner.spectrum)
+    energies, shares = np.array(scanner.beam_spectrum.energies), np.array(scanner.beam_spectrum.shares)
     images = -np.log(np.exp(-paths[..., None] * steel.attenuation(energies)) @ shares).astype("f4")
     return ctsdk.Scan(images, views, scanner, grid=SMALL, materials=(steel,))
 

@@ -13,10 +13,14 @@ import ctsdk
 SEED = 11  # which the benchmark does not use
 
 
+def inspected(case, **settings):
+    return ctsdk.inspect(case.scan, case.model, **case.options, **settings)
+
+
 @pytest.mark.parametrize("kind", ["crack", "cluster", "cavity", "wormhole"])
 def test_one_defect_is_one_finding_of_its_kind_and_length(kind):
     case = castings.case("housing", kind, SEED)
-    result, (truth,) = ctsdk.inspect(case.scan, case.model, **case.options), case.truth
+    result, (truth,) = inspected(case), case.truth
     (defect,) = result.defects
     assert (result.verdict, defect.kind) == ("fail", truth["kind"])
     assert defect.length == pytest.approx(truth["length"], rel=0.3)
@@ -25,22 +29,30 @@ def test_one_defect_is_one_finding_of_its_kind_and_length(kind):
     assert (result.porosity > 0) == (kind != "cavity")
 
 
-@pytest.mark.parametrize("kind", ["faces", "fixture"])
-def test_a_sound_part_passes_and_the_rig_s_blur_is_measured(kind):
-    case = castings.case("flange", kind, SEED)
-    result = ctsdk.inspect(case.scan, case.model, **case.options)
+@pytest.mark.parametrize(("part", "kind"), [("flange", "faces"), ("shaft", "fixture")])
+def test_a_sound_part_passes_and_the_rig_s_blur_is_measured(part, kind):
+    case = castings.case(part, kind, SEED)
+    result = inspected(case)
     assert result.verdict == "pass", result.reason
     blur = np.linalg.norm([case.conditions["blur"], case.conditions["spot"], 12**-0.5])
     assert result.registration["blur"] == pytest.approx(blur, rel=0.15)
 
 
-def test_pores_of_the_claimed_size_are_found_and_much_smaller_ones_are_not():
-    def found(case):
-        return ctsdk.inspect(case.scan, case.model, **case.options)
+def test_steel_jaws_on_aluminium_are_no_defect_but_hide_what_they_touch():
+    case = castings.case("flange", "fixture", SEED)
+    assert "Fe" in case.conditions["others"]
+    result = inspected(case)
+    assert (result.verdict, result.defects) == ("inconclusive", ())
+    assert inspected(case, roi="0,0,0,12").verdict == "pass"
 
-    claimed = found(castings.case("housing", "plain", SEED)).smallest_visible
-    counts = [len(found(castings.pores("housing", SEED, share * claimed, 10)).defects) for share in (1, 0.6)]
-    assert 9 <= counts[0] <= 10 and counts[1] <= 5
+
+def test_pores_of_the_claimed_size_are_found_and_much_smaller_ones_are_not():
+    def found(part, share):
+        return len(inspected(castings.pores(part, SEED, share * claimed[part], 10)).defects)
+
+    claimed = {part: inspected(castings.case(part, "plain", SEED)).smallest_visible for part in ("housing", "flange")}
+    assert 18 <= sum(found(part, 1) for part in claimed) <= 20
+    assert found("housing", 0.6) <= 5
 
 
 def disc_scan(real_data, name):

@@ -6,7 +6,14 @@ import numpy as np
 
 
 def summed(data: np.ndarray, factors: Sequence[int]) -> np.ndarray:
-    """Sums over blocks of the last axes. What does not fill a block is dropped.
+    """Sums over blocks of the last axes.
+
+    Args:
+        data: An array.
+        factors: A block's size along each of its last axes.
+
+    Returns:
+        One value for each block. What does not fill a block is dropped.
 
     >>> ctsdk.summed(np.ones((2, 5)), (2, 2)).tolist()
     [[4.0, 4.0]]

@@ -59,7 +59,14 @@ def gaussian(sigma: float) -> np.ndarray:
 def convolved(data: Array, kernels: Sequence[ArrayLike]) -> Array:
     """`data` filtered along its last axes, each with its own odd number of symmetric taps.
 
-    Borders mirror, so the filter is its own transpose. A tensor gives a tensor on its device, without a gradient.
+    Borders mirror, so the filter is its own transpose.
+
+    Args:
+        data: An array or a tensor.
+        kernels: The taps for each of its last two or more axes.
+
+    Returns:
+        float32 values of the same shape. A tensor gives a tensor on its device, without a gradient.
 
     >>> convolved(np.array([[0.0, 0, 4, 0, 0]]), [[1], [0.25, 0.5, 0.25]]).tolist()
     [[0.0, 1.0, 2.0, 1.0, 0.0]]
@@ -80,7 +87,14 @@ def convolved(data: Array, kernels: Sequence[ArrayLike]) -> Array:
 
 
 def blur(images: np.ndarray, sigma: Any) -> np.ndarray:
-    """A Gaussian over the last two axes, of one width or two, in pixels. Borders mirror.
+    """A Gaussian over the last two axes. Borders mirror.
+
+    Args:
+        images: (..., rows, columns).
+        sigma: The standard deviation in pixels: one, or one for each axis.
+
+    Returns:
+        float32 images of the same shape.
 
     >>> round(float(ctsdk.blur(np.eye(9), 1).sum()), 3)
     9.0
@@ -111,7 +125,14 @@ def _interpolate(volume: np.ndarray, places: np.ndarray, out: np.ndarray) -> Non
 
 
 def sample(volume: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """Trilinear values of a (z, y, x) array at (..., 3) fractional indices, and 0 outside.
+    """Trilinear interpolation.
+
+    Args:
+        volume: A (z, y, x) array.
+        indices: (..., 3) fractional indices into it.
+
+    Returns:
+        The values there, and 0 outside.
 
     >>> ctsdk.sample(np.arange(8).reshape(2, 2, 2), np.array([[0.5, 0, 1]])).tolist()
     [3.0]
