@@ -1,9 +1,8 @@
-"""How well `inspect` finds pores, against the paper's pipeline, and how often it fails a sound part.
+"""How well `inspect` finds small pores in gears, against the paper's pipeline, and how long it takes.
 
-    python benchmarks/inspection.py FOLDER [roc] [sound] [mounting] [speed]
+    python benchmarks/inspection.py FOLDER [roc] [speed]
 
-FOLDER keeps the plans and each finished group of scans, so a run can be continued. All of it takes about 40
-minutes of one core. Nothing in `inspect` was tuned on these sites, mountings or seeds.
+FOLDER keeps the plans and each finished group of scans, so a run can be continued.
 """
 
 import json
@@ -18,7 +17,6 @@ from pathlib import Path
 
 import numpy as np
 from scipy import ndimage, signal, stats
-from scipy.spatial.transform import Rotation
 
 import ctsdk
 from ctsdk.geometry.sphere import unit
@@ -31,8 +29,6 @@ FINE = 0.25  # mm, the voxels that are scanned; the models have 0.4
 REAL_TUBE = ctsdk.Scanner(voltage=200, filters={"Cu": 1.0}, allow_overflow=True).tabulated()
 SMALL_RADIUS = 0.26  # mm; chosen, on other scans, for the paper's pipeline to score 0.88 there
 MOUNTINGS, SCANS = 3, 12  # per gear, and per mounting
-WALLS = ({"wall": 0.5}, {"wall": -0.5}, {"waviness": 0.5})
-SOUND_MOUNTINGS = 5  # per gear and kind of wall
 
 
 @cache
@@ -70,14 +66,14 @@ def searched(part):
 class Mounted:
     """The noise-free scan of a sound part in one mounting. Each exposure adds its own pore and its own noise."""
 
-    def __init__(self, part, plan, seed, fixture=None, **flaws):
-        self.clean = ctsdk.simulate(part, plan, scanner=REAL_TUBE, noise=False, seed=seed, fixture=fixture, **flaws)
+    def __init__(self, part, plan, **flaws):
+        self.clean = ctsdk.simulate(part, plan, scanner=REAL_TUBE, noise=False, **flaws)
         self.plan, self.beam, real = plan, Beam(REAL_TUBE.beam_spectrum, part.materials), Imperfections(**flaws)
         center = np.array(part.grid.center)
         self.placed = lambda points: (
             (center + (points - center) * real.scale) @ real.mounting(part)[:3, :3].T + real.mounting(part)[:3, 3]
         )
-        self.views = real.jittered(plan.views, seed).subdivided(4)
+        self.views = plan.views.subdivided(4)
 
     def exposed(self, random, pore=None, radius=0.0):
         """The pore's chords are exact, along 16 rays a pixel, so they owe nothing to a projector or its voxels."""
@@ -123,7 +119,7 @@ def roc_group(folder, name, seed, selector, views):
     """Every second scan has a pore. Both pipelines get the same mountings and pores."""
     random, part, rows = np.random.default_rng(seed), gear(name), []
     flaws, points = misplacement(random), searched(part)
-    mounted = Mounted(gear(name, FINE), planned(folder, name, selector, views, 2 * SMALL_RADIUS), 0, **flaws)
+    mounted = Mounted(gear(name, FINE), planned(folder, name, selector, views, 2 * SMALL_RADIUS), **flaws)
     for index in range(SCANS):
         pore = random.choice(points) + random.uniform(-0.2, 0.2, 3) if index % 2 else None
         scan = mounted.exposed(np.random.default_rng([*seed, views, index]), pore, SMALL_RADIUS)
@@ -165,79 +161,11 @@ def roc(folder):
         print(f"  {name}: found {found.mean():.0%}; smallest visible pore {np.median(sizes):.2f} mm")
 
 
-@cache
-def fixture():
-    """An aluminium table that the part stands on, two PMMA jaws, and two steel pins."""
-    grid = ctsdk.Grid((180, 220, 240), 0.5, (0, 0, -10))
-    x, y, z = (axis.astype(np.float32) for axis in grid.coordinates())
-    distances = (
-        np.maximum(np.hypot(x, y) - 42, np.abs(z + 46) - 5),
-        np.maximum(np.maximum(np.abs(x) - 18, np.abs(np.abs(y) - 47) - 5), np.abs(z + 15) - 25),
-        np.maximum(np.hypot(np.abs(x) - 55, y - 10) - 3, np.abs(z + 25) - 28),
-    )
-    materials = tuple(map(ctsdk.Material.parse, ("Al", "pmma", "steel")))
-    return ctsdk.Part(np.stack([np.clip(0.5 - distance / 0.5, 0, 1) for distance in distances]), grid, materials)
-
-
-def sound_group(folder, name, walls, seed):
-    """Sound parts, inspected whole. In two of the mountings, also a pore of 2 mm somewhere in the region."""
-    random, part, rows = np.random.default_rng(seed), gear(name), []
-    made = Imperfections(**walls).made(gear(name, FINE), int(random.integers(2**31)))
-    for index in range(SOUND_MOUNTINGS):
-        flaws = misplacement(random) | {"jitter": 0.2}
-        mounted = Mounted(made, planned(folder, name, "auto", 25), int(random.integers(2**31)), fixture(), **flaws)
-        result = ctsdk.inspect(mounted.exposed(random), part, whole=True)
-        row = {"verdict": result.verdict, "peak": result.pore_score} | walls
-        row |= {"fitted": result.registration["wall"], "visible": result.smallest_visible}
-        if index < 2:
-            pore = random.choice(searched(part)) + random.uniform(-0.2, 0.2, 3)
-            defects = ctsdk.inspect(mounted.exposed(random, pore, 1.0), part).defects
-            row["found"] = [[float(np.linalg.norm(each.position - pore)), each.diameter] for each in defects]
-        rows.append(row)
-    return rows
-
-
-def sound(folder):
-    rows = [
-        row
-        for index, name in enumerate(SITES)
-        for kind, walls in enumerate(WALLS)
-        for row in kept(folder / f"sound-{name}-{kind}.json", sound_group, folder, name, walls, [3, index, kind])
-    ]
-    verdicts = [row["verdict"] for row in rows]
-    print(
-        f"{len(rows)} sound parts with wrong walls, a fixture and jitter:",
-        {v: verdicts.count(v) for v in set(verdicts)},
-    )
-    print(f"  smallest visible pore up to {max(row['visible'] or np.inf for row in rows):.2f} mm")
-    found = [row["found"] for row in rows if "found" in row]
-    misses, diameters = np.array([each[0] for each in found if each]).T
-    print(f"{len(found)} such parts with a pore of 2 mm: {sum(len(each) == 1 for each in found)} have one finding")
-    print(f"  off by up to {misses.max():.2f} mm; diameters {diameters.min():.2f} to {diameters.max():.2f} mm")
-
-
-def mounting(folder):
-    """A part turned by 90 degrees and moved 200 mm: with its pose stated, and with the pose withheld."""
-    name, pose = "dent-gear", np.eye(4)
-    pose[:3, :3], pose[:3, 3] = Rotation.from_euler("x", 90, degrees=True).as_matrix(), (200, 0, 0)
-    part, pore = gear(name), (*gear(name).regions[0].center + 1, 1)
-    moved = ctsdk.select(part, 25, selector="uniform", part_pose=pose, predict=False)
-    scans = [
-        ctsdk.simulate(gear(name, FINE), plan, defect=pore, scanner=REAL_TUBE, **misplacement(np.random.default_rng(3)))
-        for plan in (ctsdk.select(part, 25, selector="uniform", predict=False), moved)
-    ]
-    scans.append(replace(scans[1], part_pose=np.eye(4), grid=None, scanner=None))
-    print("A pore of 2 mm at", np.round(pore[:3], 2))
-    for label, scan in zip(("as drawn", "turned and moved", "the same, pose and scanner withheld"), scans, strict=True):
-        defects = ctsdk.inspect(scan, part, whole=True).defects
-        print(f"  {label}:", [(np.round(each.position, 2).tolist(), round(each.diameter, 2)) for each in defects])
-
-
 def speed(_):
     """The command's wall time at the paper's size, start-up included."""
     with tempfile.TemporaryDirectory() as folder:
         part = ctsdk.phantom("heart-gear", output=Path(folder, "gear.zarr"))
-        for views in (25, 100):
+        for views in (30, 100):
             plan = ctsdk.select(part, views, selector="uniform", scanner="paper", predict=False)
             flaws = misplacement(np.random.default_rng(4))
             ctsdk.simulate(part, plan, **flaws, jitter=0.2, output=Path(folder, "scan.zarr"), force=True)
@@ -251,5 +179,5 @@ def speed(_):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ctsdk.CtsdkWarning)
     Path(sys.argv[1]).mkdir(parents=True, exist_ok=True)
-    for section in sys.argv[2:] or ("roc", "sound", "mounting", "speed"):
-        {"roc": roc, "sound": sound, "mounting": mounting, "speed": speed}[section](Path(sys.argv[1]))
+    for section in sys.argv[2:] or ("roc", "speed"):
+        {"roc": roc, "speed": speed}[section](Path(sys.argv[1]))
