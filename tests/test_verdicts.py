@@ -29,6 +29,11 @@ def test_one_defect_is_one_finding_of_its_kind_and_length(kind):
     assert (result.porosity > 0) == (kind != "cavity")
 
 
+def test_an_undrilled_bore_fails_although_the_fitted_surface_nearly_closes_it():
+    result = inspected(castings.case("housing", "undrilled", 0))
+    assert (result.verdict, [defect.kind for defect in result.defects]) == ("fail", ["extra"])
+
+
 @pytest.mark.parametrize(("part", "kind"), [("flange", "faces"), ("shaft", "fixture")])
 def test_a_sound_part_passes_and_the_rig_s_blur_is_measured(part, kind):
     case = castings.case(part, kind, SEED)

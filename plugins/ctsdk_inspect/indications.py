@@ -135,7 +135,9 @@ class Indications:
     def _find_extra(self) -> None:
         """Material that is like the part's, touches it, and ends within the field of view. All else is a fixture."""
         volume, added = self._volume, self._change.clip(0) * (self._nominal < 0.6)
-        dense = ndimage.maximum_filter(self._real * (added > 0.2), 5) > 1.5  # whose rim passes through all values
+        # A gap that the fitted surface has nearly closed is overfilled, and so tells nothing of density.
+        free = (added > 0.2) & (ndimage.maximum_filter(volume.fitted - volume.nominal, 3) < 0.5 * volume.nominal.max())
+        dense = ndimage.maximum_filter(self._real * free, 5) > 1.5  # whose rim passes through all values
         mask = (added > 0.4) & ~dense
         voxels = np.argwhere(mask)
         mask[*voxels.T] = ~self._examination.in_fixture(volume.grid.point(voxels), 2 * volume.voxel)
