@@ -135,9 +135,10 @@ class Indications:
     def _find_extra(self) -> None:
         """Material that is like the part's, touches it, and ends within the field of view. All else is a fixture."""
         volume, added = self._volume, self._change.clip(0) * (self._nominal < 0.6)
-        # A gap that the fitted surface has nearly closed is overfilled, and so tells nothing of density.
-        free = (added > 0.2) & (ndimage.maximum_filter(volume.fitted - volume.nominal, 3) < 0.5 * volume.nominal.max())
-        dense = ndimage.maximum_filter(self._real * free, 5) > 1.5  # whose rim passes through all values
+        # In a gap that the fitted surface has nearly closed, fit and volume may each put the material.
+        moved = ndimage.maximum_filter(volume.fitted - volume.nominal, 3) > 0.5 * volume.nominal.max()
+        dense = (added > 0.2) & (self._real > np.where(moved, 2, 1.5))
+        dense = ndimage.maximum_filter(dense, 5)  # its rim passes through all values
         mask = (added > 0.4) & ~dense
         voxels = np.argwhere(mask)
         mask[*voxels.T] = ~self._examination.in_fixture(volume.grid.point(voxels), 2 * volume.voxel)
@@ -171,7 +172,8 @@ class Indications:
         for shape in sorted(shapes(mask, amounts, gap=True), key=lambda shape: -shape.mass):
             if shape.mass < LEAST_MASS or self._taken[shape.window][shape.mask].mean() > 0.5:
                 continue
-            gain, _ = self._volume.refitted(self._examination.backend, shape, sign)
+            gain, score = self._volume.refitted(self._examination.backend, shape, sign)
+            gain = max(gain - 3 / score, 1)  # less three of its standard deviations
             if gain * (shape.peak - np.median(self._streaks[shape.window][shape.mask])) < faintest:
                 continue
             outside = sign * self._values[shape.window] * ~self._interior[shape.window]
