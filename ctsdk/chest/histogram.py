@@ -1,15 +1,19 @@
 """Undoing the tone curve of a radiograph that was processed for reading."""
 
-from functools import cache
-
 import numpy as np
 from scipy import ndimage
 
 from ctsdk.chest.anatomy import spanned
-from ctsdk.chest.atlas import examples
 from ctsdk.chest.projection import View
 
 LEVELS = np.linspace(0.02, 0.98, 17)
+# Of the ray sums of 14 training patients: their mean quantiles at those levels, and the strongest mean `_detail`.
+# Every trained model has learnt films on this scale, so it must stay as it is.
+USUAL = {
+    "pa": np.array([333, 364, 387, 413, 441, 475, 510, 545, 579, 613, 645, 674, 708, 749, 802, 864, 935]) / 1000,
+    "lateral": np.array([356, 420, 450, 473, 493, 509, 525, 543, 562, 584, 610, 642, 681, 722, 767, 817, 894]) / 1000,
+}
+USUAL_DETAIL = {"pa": 0.0163, "lateral": 0.0151}
 SKIN = 0.15  # of the way from air to the brightest pixel
 DETAIL_PIXELS = 9  # wider than a rib
 ROW_BLUR = 4  # pixels
@@ -29,20 +33,12 @@ def _detail(pixels: np.ndarray) -> np.ndarray:
     return pixels - ndimage.median_filter(pixels, DETAIL_PIXELS)
 
 
-@cache
-def _usual(view: View) -> tuple[np.ndarray, float]:
-    """The training patients' mean quantiles, and the strongest detail among them."""
-    chests = [(example.pixels, _chest(example.pixels, example.box, 0)) for example in examples(view)]
-    quantiles = np.mean([np.quantile(pixels[chest], LEVELS) for pixels, chest in chests], axis=0)
-    return quantiles, max(float(np.abs(_detail(pixels)[chest]).mean()) for pixels, chest in chests)
-
-
 def linearised(pixels: np.ndarray, box: np.ndarray, air: float, view: View) -> np.ndarray:
     """Give a chest the grey values of ray sums, by matching its histogram to the training patients'.
 
     `box` holds the lungs, and `air` is the grey value beside the patient.
     """
-    chest, (usual, usual_detail) = _chest(pixels, box, air), _usual(view)
+    chest, usual, usual_detail = _chest(pixels, box, air), USUAL[view], USUAL_DETAIL[view]
     if not chest.any():
         return pixels
     # Where lungs are printed as black as air, the curve would be a step. A least slope keeps noise in check.

@@ -19,6 +19,8 @@ from ctsdk_xray2ct.settings import (
 
 _TINY: dict[str, Any] = {"steps": 20, "validate_every": 10, "checkpoint_every": 10, "most_validation_scans": 1}
 _PAPER: dict[str, Any] = {"augment": False, "validate_every": 350, "most_validation_scans": 202}
+_VARIED: dict[str, Any] = {"sharpened": 0.75, "real_looking": 0.35, "diseased": 0.35}
+_EVERYONE: dict[str, Any] = {"train_on_validation": True, **_VARIED}
 
 
 def _paper_autoencoder(channels: tuple[int, ...]) -> AutoencoderSize:
@@ -66,9 +68,9 @@ VQGAN = {
 }
 
 UNET = {
-    "laptop": UnetSettings(steps=6000, learning_rate=3e-3),
-    "refine": UnetSettings(steps=2800, learning_rate=1.5e-3, warmup=0.04, tissue_from=0, sharpened=0.75, holdout=0),
-    "long": UnetSettings(steps=10_000, learning_rate=2e-3, warmup=0.02, tissue_from=0, sharpened=0.75, holdout=0),
+    "laptop": UnetSettings(steps=6000, learning_rate=3e-3, **_VARIED),
+    "refine": UnetSettings(steps=3500, learning_rate=2e-3, warmup=0.03, tissue_from=0, validate_every=3500, **_VARIED),
+    "long": UnetSettings(steps=12_000, learning_rate=2e-3, warmup=0.02, tissue_from=0, **_EVERYONE),
     "tiny": UnetSettings(size=UnetSize(fine=4, coarse=(4, 8, 8), depth=1), slab=4, learning_rate=1e-2, **_TINY),
 }
 

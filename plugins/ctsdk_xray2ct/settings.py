@@ -74,10 +74,12 @@ class ChestSettings(Optimization):
     epochs: float | None = Field(default=None, gt=0, description="Passes over the patients, in place of `steps`")
     batch: PositiveInt = Field(default=1, description="Chests in a step")
     holdout: int = Field(default=2, ge=0, description="Patients to validate on, if the dataset sets none aside")
+    train_on_validation: bool = Field(default=False, description="Train on the validation patients too")
     most_validation_scans: PositiveInt = 16
     augment: bool = Field(default=True, description="Warp and mirror every chest")
     sharpened: float = Field(default=0, ge=0, le=1, description="Share of chests sharpened against the warp's blur")
-    real_looking: float = Field(default=0.2, ge=0, le=1, description="Share of radiographs with a real one's faults")
+    real_looking: float = Field(default=0.2, ge=0, le=1, description="Share of examples shown on cone-beam films")
+    diseased: float = Field(default=0, ge=0, le=1, description="Share of chests given a mass, an effusion or the like")
 
 
 class VqganSettings(ChestSettings):

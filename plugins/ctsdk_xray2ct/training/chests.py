@@ -1,5 +1,6 @@
 """The chests that every model here trains and validates on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -8,12 +9,10 @@ import torch
 from torch import Tensor
 
 import ctsdk
-from ctsdk_xray2ct.density import RAY_AXES, to_density
+from ctsdk_xray2ct.density import RAY_AXES, to_density, to_view
 from ctsdk_xray2ct.settings import ChestSettings
-from ctsdk_xray2ct.training import film
-from ctsdk_xray2ct.training.warp import Patient, warp
 
-_PATIENTS_IN_MEMORY = 64  # 8 MB each
+_PATIENTS_IN_MEMORY = 64  # 20 MB each
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Example:
     mirrored: bool = False
     linear: bool = True
     single: bool = False  # whether to train as if there were no lateral
+    masses: Sequence[tuple[slice, ...]] = ()  # the (z, y, x) box around each one that was inserted
 
 
 class Chests:
@@ -39,7 +39,9 @@ class Chests:
         for path in request.inputs:
             dataset = ctsdk.chest.Dataset(path)
             train, validation = dataset.split("train"), dataset.split("validation")
-            if not validation and self._settings.holdout:
+            if self._settings.train_on_validation:
+                train, validation = train + validation, []
+            elif not validation and self._settings.holdout:
                 patients = sorted({case.patient for case in train})
                 count = min(self._settings.holdout, len(patients) // 2)
                 held = {patients[(2 * i + 1) * len(patients) // (2 * count)] for i in range(count)}
@@ -50,7 +52,7 @@ class Chests:
         if not self.train:
             raise ctsdk.CtsdkError("The dataset has no `train` patients; prepare it from more scans or another split.")
         self._patient = lru_cache(_PATIENTS_IN_MEMORY)(
-            lambda index, sharpened: Patient.from_hu(self.train[index].read(ctsdk.chest.MARGIN), sharpened)
+            lambda index: ctsdk.chest.Patient(self.train[index].read(ctsdk.chest.MARGIN))
         )
 
     @property
@@ -66,32 +68,31 @@ class Chests:
         """A random training example; a share `single_view` of them are to go without their lateral."""
         index = int(rng.integers(len(self.train)))
         linear, mirrored = rng.random() >= self._settings.real_looking, rng.random() < 0.5
-        single = rng.random() < single_view * (1 if linear else 2)  # most real examinations have no lateral
+        single = rng.random() < single_view
         if not self._settings.augment:
             return replace(self.plain(self.train[index]), single=single)
-        sharpened = self._settings.sharpened > 0 and rng.random() < self._settings.sharpened
-        loose = not linear or rng.random() < 0.1
-        density = warp(self._patient(index, sharpened), rng, loose=loose, single=single, mirrored=mirrored)
-        volume = torch.from_numpy(density)[None, None]
-        return replace(self._example(volume, None if linear else rng), mirrored=mirrored, single=single)
+        relative = self._patient(index).relative(
+            rng,
+            standing=rng.random() < (0.1 if linear else 0.75),
+            single=single,
+            mirrored=mirrored,
+            sharpened=rng.random() < self._settings.sharpened,
+            diseased=self._settings.diseased,
+        )
+        example = self._example(torch.from_numpy(relative.density)[None, None])
+        views = example.views if linear else [to_view(film).to(self._device) for film in relative.films(rng)]
+        return replace(example, views=views, mirrored=mirrored, linear=linear, single=single, masses=relative.masses)
 
     def plain(self, case: ctsdk.chest.Case) -> Example:
         """A scan as it is, with the radiographs that an evaluation would give."""
-        return self._example(to_density(case.read()), None)
+        return self._example(to_density(case.read()))
 
     def shown(self) -> Example:
         """The example for sample pictures."""
         return self.plain((self.validation or self.train)[0])
 
-    def _example(self, volume: Tensor, faults: np.random.Generator | None) -> Example:
-        sums = [volume[0, 0].sum(axis).numpy() for axis in RAY_AXES]
-        views = plain = [film.eight_bit(image) for image in sums]
-        if faults is not None:
-            bone = (volume[0, 0] - 1.1).relu_()
-            pa_bone, lateral_bone = (bone.sum(axis).numpy() for axis in RAY_AXES)
-            views = [
-                film.real_looking(sums[0], pa_bone, faults, frontal=True),
-                film.misalign(film.real_looking(sums[1], lateral_bone, faults, frontal=False), faults),
-            ]
-        tensors = [[torch.from_numpy(i)[None, None].to(self._device) for i in images] for images in (views, plain)]
-        return Example(volume.to(self._device), tensors[0], tensors[1], linear=faults is None)
+    def _example(self, volume: Tensor) -> Example:
+        sums = [volume.sum(axis) for axis in RAY_AXES]
+        # Scaled to their own maximum and rounded to 8 bits, as `ctsdk.chest.radiograph` has them.
+        views = [((image / image.max().clamp(min=1e-6) * 255).round() / 255).to(self._device) for image in sums]
+        return Example(volume.to(self._device), views, views)

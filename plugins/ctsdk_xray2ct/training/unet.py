@@ -1,5 +1,7 @@
 """Training the U-Net."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,6 +14,8 @@ from ctsdk_xray2ct.settings import UnetSettings
 from ctsdk_xray2ct.training import pictures
 from ctsdk_xray2ct.training.chests import Example
 from ctsdk_xray2ct.training.job import ChestJob
+
+_MASS_WEIGHT = 4
 
 
 def _error(estimate: Tensor, truth: Tensor) -> Tensor:
@@ -29,12 +33,29 @@ def _tissue_error(tissue: Tensor, truth: Tensor) -> Tensor:
     return ((tissue - truth).square() * (truth > 0.85)).mean()
 
 
+def _mass_error(estimate: Tensor, truth: Tensor, masses: Sequence[tuple[slice, ...]], first: int = 0) -> Tensor:
+    """The part of the error that lies around inserted masses, in a volume that starts at the cube's slice `first`.
+
+    A mass is a thousandth of the cube. Without more weight, it would hardly be learnt.
+    """
+    step, total = ctsdk.chest.SIZE // truth.shape[-1], estimate.new_zeros(())
+    for box in masses:
+        spans = zip(box, (first, 0, 0), strict=True)
+        part = (..., *(slice(max(span.start - at, 0) // step, max(span.stop - at, 0) // step) for span, at in spans))
+        total = total + (estimate[part] - truth[part]).square().sum()
+    return total / truth.numel()
+
+
 def _side_losses(estimate: Estimate, example: Example, slab: slice, tissue_weight: float) -> Tensor:
     """Holds the coarse stages to the truth, and teaches the network to see through a real radiograph's faults."""
     half = _halved(example.volume)
     truths = {64: half, 32: _halved(half)}
-    errors = [_error(stage, truths[stage.shape[-1]]) for stage in estimate.stages]
+    pairs = [(stage, truths[stage.shape[-1]]) for stage in estimate.stages]
+    errors = [_error(*pair) + _MASS_WEIGHT * _mass_error(*pair, example.masses) for pair in pairs]
     loss = errors[-1] + 0.15 * torch.stack(errors[:-1]).sum()
+    loss = loss + _MASS_WEIGHT / 2 * _mass_error(
+        estimate.volume, example.volume[:, :, slab], example.masses, slab.start
+    )
     within = _tissue_error(estimate.tissues[64], half) + _tissue_error(
         estimate.tissues[128], example.volume[:, :, slab]
     )
@@ -63,6 +84,9 @@ class UnetJob(ChestJob):
             example = self.chests.draw(rng, self.settings.single_view)
             pa, lateral = example.views
             start = 2 * int(rng.integers(65 - self.settings.slab // 2))
+            if example.masses and rng.random() < 0.5:
+                level = rng.integers(example.masses[0][0].start, example.masses[0][0].stop)
+                start = 2 * int(np.clip((level - self.settings.slab // 2) // 2, 0, 64 - self.settings.slab // 2))
             slab = slice(start, start + self.settings.slab)
             estimate = self.model(
                 pa, None if example.single else lateral, mirrored=example.mirrored, linear=example.linear, slab=slab

@@ -1,0 +1,1 @@
+"""Training examples: relatives of a few scanned patients, with diseases, and their films."""
