@@ -11,6 +11,11 @@ from ctsdk_cli import common
 app = typer.Typer()
 
 PANEL = "Chest CT from radiographs"
+POLARITIES = "bone-bright|bone-dark"
+
+
+def _stated(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Found from the images unless stated")
 
 
 @app.command(rich_help_panel=PANEL)
@@ -58,9 +63,15 @@ def generate(
     pixel_size: Annotated[
         float | None, typer.Option(metavar="MM", help="Of the PA, at the patient. Needed for absolute sizes.")
     ] = None,
+    lateral_pixel_size: Annotated[float | None, _stated("MM", "The lateral's. Default: matched to the PA.")] = None,
+    polarity: Annotated[str | None, _stated(POLARITIES, "How the images show bone.")] = None,
+    lateral_polarity: Annotated[str | None, _stated(POLARITIES, "The lateral's, if it differs.")] = None,
+    patient_left: Annotated[str | None, _stated("left|right", "Where in the PA the patient's left lies.")] = None,
+    lateral_faces: Annotated[str | None, _stated("left|right", "Where in the lateral the breastbone lies.")] = None,
+    ap_ratio: Annotated[bool, typer.Option("--ap-ratio", help="Give an AP view a cardiothoracic ratio too.")] = False,
     generator: Annotated[str | None, typer.Option(help="Default: gpt, or the one that --model is for.")] = None,
     model: Annotated[Path | None, typer.Option(help="A folder from `train`. Default: the bundled weights.")] = None,
-    samples: Annotated[int, typer.Option(help="Above 1, adds a per-voxel spread and ranges.")] = 1,
+    samples: Annotated[int, typer.Option(help="Above 1, adds each voxel's expected error.")] = 1,
     output: common.Output = None,
     report: common.Report = None,
     set_: common.Set = None,
@@ -72,6 +83,8 @@ def generate(
     """Generate a synthetic chest CT from one or two radiographs, and measure it. Not for diagnosis."""
     shared: dict[str, Any] = {"pixel_size": pixel_size, "generator": generator, "model": model, "samples": samples}
     shared |= {"options": common.settings(set_), "seed": seed, "device": device, "force": force}
+    shared |= {"polarity": polarity, "lateral_polarity": lateral_polarity, "lateral_pixel_size": lateral_pixel_size}
+    shared |= {"patient_left": patient_left, "lateral_faces": lateral_faces, "ap_ratio": ap_ratio}
     if cases is not None:
         if pa or lateral or report:
             raise typer.BadParameter("It cannot go with --pa, --lateral or --report.", param_hint="--cases")
@@ -89,4 +102,4 @@ def generate(
             shown[name] = f"{value}  ({' to '.join(map(str, result.ranges[name]))})" if name in result.ranges else value
         if shown["pixel_size"] is None:
             shown["sizes"] = "unknown; add --pixel-size for volumes and widths"
-    common.show(shown, as_json, hide=("synthetic", "measurements", "ranges"))
+    common.show(shown, as_json, hide=("synthetic", "measurements", "ranges", "warnings"))

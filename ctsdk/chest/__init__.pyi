@@ -18,4 +18,5 @@ from .result import spread_path as spread_path
 from .scores import dice as dice
 from .scores import psnr as psnr
 from .scores import score as score
+from .stated import RadiographSettings as RadiographSettings
 from .synthesis.patient import Patient as Patient

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ctsdk._base.progress import track
-from ctsdk.chest.atlas import VIEWS
 from ctsdk.chest.constants import AIR, HU_RANGE
 from ctsdk.chest.dataset import Case
-from ctsdk.chest.projection import radiograph, ray_sums
+from ctsdk.chest.projection import VIEWS, radiograph, ray_sums
 
 FIT_ROUNDS = 10
 

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, Unpack
 
 from ctsdk._base.errors import CtsdkError, note_input, warn
 from ctsdk._base.paths import PathLike, suffix
 from ctsdk._base.progress import track
 from ctsdk._base.tables import Table, read_table, write_table
+from ctsdk.chest.checking import LEAST_FIT
 from ctsdk.chest.framing import frame
 from ctsdk.chest.generating import check_samples, start_generating
 from ctsdk.chest.measurements import ABSOLUTE, RELATIVE
 from ctsdk.chest.result import NOTICE, GeneratedChest, spread_path
+from ctsdk.chest.stated import RadiographSettings, read_stated
 from ctsdk.interfaces.generator import Generator
 from ctsdk.interfaces.registry import Settings
 from ctsdk.io.files import extensions, save
@@ -36,9 +38,11 @@ class GeneratedCases(TypedDict):
     table: str
     """The CSV file of the measurements."""
     generated: int
+    check: int
+    """Of those generated, how many have the status "check"."""
     failed: int
     rows: list[dict[str, Any]]
-    """For each case its `status`, and its measurements or its `error`."""
+    """For each case its `status`, and its measurements, fit and warnings or its `error`."""
 
 
 @dataclass(frozen=True)
@@ -74,11 +78,22 @@ def _read_cases(path: Path, pixel_size: float | None) -> list[_Row]:
     return rows
 
 
-def _measurements(result: GeneratedChest) -> dict[str, Any]:
+def _cells(result: GeneratedChest) -> dict[str, Any]:
     ranges = {
         f"{k}_{end}": v for k, span in result.ranges.items() for end, v in zip(("low", "high"), span, strict=True)
     }
-    return {"pixel_size_mm": result.volume.metadata["pixel_size"], **result.measurements, **ranges}
+    summary = result.summary()
+    views = zip(("frontal", "lateral"), summary["fit"].values(), strict=False)
+    fit = {f"{view}_{name}": value for view, figures in views for name, value in figures.items()}
+    texts = {name: joint.join(summary[name]) for name, joint in (("views", "+"), ("changes", "; "), ("warnings", " "))}
+    return {
+        "status": result.status,
+        "pixel_size_mm": summary["pixel_size"],
+        **result.measurements,
+        **ranges,
+        **fit,
+        **texts,
+    }
 
 
 def _without_paths(message: str, files: dict[str, Path]) -> str:
@@ -102,6 +117,7 @@ def generate_cases(
     seed: int = 0,
     device: str | None = None,
     force: bool = False,
+    **settings: Unpack[RadiographSettings],
 ) -> GeneratedCases:
     """Generate a chest CT for each row of a table. A bad case gets a row that says why, and stops no other.
 
@@ -117,6 +133,7 @@ def generate_cases(
         seed: The seed of all random draws.
         device: "cpu", "cuda" or "mps". Default: the fastest that works.
         force: Whether to replace an output that exists.
+        **settings: Polarity, direction and scale of all rows, as in `ctsdk.chest.RadiographSettings`.
 
     Returns:
         Where the measurements were written, how many cases succeeded and failed, and the rows.
@@ -133,6 +150,7 @@ def generate_cases(
     (1, 0)
     """
     check_samples(samples)
+    read_stated(settings, pixel_size)
     output = Path(output or default_output(table, "ct").with_suffix(""))
     if suffix(output) in (*extensions("volume"), ".xlsx", ".tsv"):
         raise CtsdkError(f"{output}: the output for a table of cases is a folder, or a .csv file.")
@@ -147,27 +165,34 @@ def generate_cases(
         if not alone:  # records what made the folder, and marks it as one that `force=True` may replace
             create_store(draft, "cases", run.keywords["made_by"], notice=NOTICE)
         for number, case in enumerate(track(cases, "Generating"), 1):
-            rows.append(row := {"row": number, "case": case.case, "status": "ok"})
+            rows.append(row := {"row": number, "case": case.case})
             try:
                 if case.problem:
                     raise CtsdkError(case.problem)
-                result = run(frame(case.files["pa"], case.files.get("lateral"), case.pixel_size))
+                result = run(frame(case.files["pa"], case.files.get("lateral"), case.pixel_size, **settings))
             except CtsdkError as error:
                 warn(f"{table}, line {case.line}: {error}")
                 row.update(status="failed", error=_without_paths(str(error), case.files))
                 continue
-            row.update(_measurements(result))
+            row.update(_cells(result))
             if not alone:
                 row["volume"] = name = f"row-{number:04}.nii.gz"
                 save(result.volume, draft / name)
                 if result.spread:
                     save(result.spread, draft / spread_path(name))
-        measured = [
-            name + end for name in ABSOLUTE + RELATIVE for end in ("", "_low", "_high")[: 3 if samples > 1 else 1]
-        ]
-        header = ["row", "case", "status", *["volume"] * (not alone), "pixel_size_mm", *measured, "error", "notice"]
+        measured = [name + end for name in ABSOLUTE + RELATIVE for end in ("", "_low", "_high")]
+        checks = ["views", *(f"{view}_{name}" for view in ("frontal", "lateral") for name in LEAST_FIT), "changes"]
+        header = ["row", "case", "status", *["volume"] * (not alone), "pixel_size_mm", *measured, *checks]
+        header += ["warnings", "error", "notice"]
         cells = ([{**row, "notice": NOTICE}.get(name) for name in header] for row in rows)
         write_table(draft if alone else draft / "measurements.csv", header, cells)
-    failed = sum(row["status"] == "failed" for row in rows)
+    check, failed = (sum(row["status"] == status for row in rows) for status in ("check", "failed"))
     written = output if alone else output / "measurements.csv"
-    return {"notice": NOTICE, "table": str(written), "generated": len(rows) - failed, "failed": failed, "rows": rows}
+    return {
+        "notice": NOTICE,
+        "table": str(written),
+        "generated": len(rows) - failed,
+        "check": check,
+        "failed": failed,
+        "rows": rows,
+    }

@@ -1,5 +1,6 @@
 """Radiographs in DICOM, and the size of their pixels at the patient."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,13 @@ def spacing_at_patient(header: pydicom.Dataset, view: View) -> np.ndarray | None
     return spacing / magnification(header, view)
 
 
+def _is_ap(header: pydicom.Dataset) -> bool:
+    """By the view's position, or its code, or else the words of the series."""
+    codes = [item.get("CodeMeaning") for item in header.get("ViewCodeSequence") or []]
+    said = header.get("ViewPosition") or next(filter(None, codes), None) or header.get("SeriesDescription")
+    return bool(re.search(r"(?i)(?<![a-z])(ap(?![a-z])|antero.?posterior)", str(said)))
+
+
 def read_dicom_radiograph(path: Path, view: View) -> Radiograph:
     with reading(path, "a DICOM radiograph"):
         header = pydicom.dcmread(path, defer_size="1 MB")
@@ -57,4 +65,5 @@ def read_dicom_radiograph(path: Path, view: View) -> Radiograph:
     if spacing is not None and not np.isclose(spacing[0], spacing[1], rtol=1e-3):
         pixels = ndimage.zoom(pixels, spacing / spacing.max(), order=1, mode="nearest", grid_mode=True)
     flipped = (header.get("PatientOrientation") or [""])[0].startswith("R")
-    return Radiograph(pixels, str(path), None if spacing is None else float(spacing.max()), flipped=flipped)
+    size = None if spacing is None else float(spacing.max())
+    return Radiograph(pixels, str(path), size, flipped=flipped, ap=_is_ap(header))

@@ -8,10 +8,10 @@ import numpy as np
 from ctsdk._base.errors import warn
 from ctsdk._base.paths import PathLike
 from ctsdk.chest import projection
-from ctsdk.chest.atlas import VIEWS
 from ctsdk.chest.constants import VOXEL_SIZE
 from ctsdk.chest.cube import shows_lungs, to_cube
 from ctsdk.chest.images import WRITTEN, write_image
+from ctsdk.chest.projection import VIEWS
 from ctsdk.chest.sources import read_ct
 from ctsdk.data.volume import Volume
 from ctsdk.io.guard import claim, guarded

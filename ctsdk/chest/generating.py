@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ctsdk._base.errors import CtsdkError, warn
 from ctsdk._base.paths import PathLike
 from ctsdk.chest.framing import RadiographLike, frame
 from ctsdk.chest.result import GeneratedChest, generated_chest, spread_path
+from ctsdk.chest.stated import RadiographSettings
+from ctsdk.chest.uncertainty import CALIBRATED
 from ctsdk.interfaces.generator import Generator
 from ctsdk.interfaces.registry import Settings, check_settings
 from ctsdk.io.files import claim_output, extensions, save
@@ -33,13 +35,18 @@ def start_generating(
     name = name or (describe(model)["plugin"] if model else DEFAULT_GENERATOR)  # a model says what it is for
     generator = loaded_plugin("generator", name, model, options, device)
     check_settings(options, generator)
+    notes = []
     if samples > 1 and not generator.stochastic:
-        warn(f"The generator {generator.name} gives the same volume every time, so there is no spread or range.")
+        notes.append(f"The generator {generator.name} gives the same volume every time, so there is no spread.")
         samples = 1
+    if model or generator.name not in CALIBRATED:
+        notes.append("The ranges were calibrated for the bundled models. This one may err by more.")
+    for note in notes:
+        warn(note)
     weights = fingerprint(model) if model else None
     settings = generator.options.model_dump()
     made_by = provenance("generate", seed, generator=generator.name, model=weights, samples=samples, options=settings)
-    return partial(generated_chest, generator, samples=samples, made_by=made_by)
+    return partial(generated_chest, generator, samples=samples, made_by=made_by, notes=notes)
 
 
 @guarded()
@@ -57,6 +64,7 @@ def generate(
     seed: int = 0,
     device: str | None = None,
     force: bool = False,
+    **settings: Unpack[RadiographSettings],
 ) -> GeneratedChest:
     """Generate a synthetic chest CT from a PA radiograph and perhaps a lateral. It is not for diagnosis.
 
@@ -67,16 +75,17 @@ def generate(
         generator: A generator's name, or the object. Default: that of `model`, or else "gpt".
         model: The folder of a trained model. Default: the generator's bundled weights.
         samples: How many volumes to draw, from 1 to 32.
-        output: A file for the volume. The standard deviation of several samples goes beside it, as ct.spread.zarr is
-            beside ct.zarr.
+        output: A file for the volume. With several samples, each voxel's expected error goes beside it, as
+            ct.spread.zarr is beside ct.zarr.
         report: An HTML file for a report.
         options: Options of the plugins, keyed "PLUGIN.KEY".
         seed: The seed of all random draws.
         device: "cpu", "cuda" or "mps". Default: the fastest that works.
         force: Whether to replace an output that exists.
+        **settings: Polarity, direction and scale, as in `ctsdk.chest.RadiographSettings`.
 
     Returns:
-        The volume in HU, with its measurements.
+        The volume in HU, with its measurements, their ranges and its status.
 
     >>> pa, lateral = ctsdk.chest.example_radiographs()
     >>> chest = ctsdk.generate(pa, lateral, generator="unet")
@@ -90,7 +99,7 @@ def generate(
         check_extension(path, formats)
         claim_output(path, "volume", force)
     claim(report, force, (".html", ".htm"))
-    inputs = frame(pa, lateral, pixel_size)
+    inputs = frame(pa, lateral, pixel_size, **settings)
     result = start_generating(generator, model, options, device, samples, seed)(inputs)
     writers: dict[PathLike | None, Callable[[Path], Any]] = {output: partial(save, result.volume)}
     if result.spread:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tifffile
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin
+from scipy import ndimage
 
 from ctsdk._base.errors import CtsdkError, reading
 from ctsdk._base.paths import suffix
@@ -16,8 +17,9 @@ from ctsdk.io.formats.images import calibration, oriented
 WRITTEN = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 SIDE_LIMITS = (32, 9000)  # pixels; the largest detectors have under 5,000
 LEAST_GREY_LEVELS = 20
-# A tinted film varies along one direction in colour space; a photograph varies along a second one too.
-MOST_COLOUR = 0.15
+# A tinted film's colours lie on one line in colour space. Arrows lie off it, and so does much of a photograph.
+OFF_LINE = 0.12  # of the line's length
+MOST_COLOURED = 0.1  # of the pixels
 INDIRECT = ("P", "CMYK", "YCbCr")  # Pillow's modes whose values are neither grey nor RGB
 TAG = '{"ctsdk"'
 
@@ -31,6 +33,7 @@ class Radiograph:
     pixel_size: float | None = None  # mm at the patient, as the file declares it
     linear: bool = False  # known to be proportional to the ray sums, bone bright
     flipped: bool = False  # the header says that the patient's left is on the image's left
+    ap: bool = False  # the header says that the beam entered from the front
 
 
 def check_size(shape: tuple[int, ...], name: str) -> None:
@@ -39,6 +42,24 @@ def check_size(shape: tuple[int, ...], name: str) -> None:
             f"{name} has {shape[1]} x {shape[0]} pixels. Give a radiograph with "
             f"{SIDE_LIMITS[0]} to {SIDE_LIMITS[1]} pixels a side."
         )
+
+
+def _paint_over(pixels: np.ndarray, colours: np.ndarray, step: int, name: str) -> None:
+    """Give coloured arrows and labels the grey beside them, and refuse a colour picture. `step` thins out pixels."""
+    few = colours[::step, ::step].astype(np.float32)
+    coloured = np.zeros(few.shape[:2], bool)
+    for _ in range(2):  # the second line is fitted without the arrows
+        film = few[~coloured]
+        axes, centre = np.linalg.eigh(np.cov(film.T))[1].astype(np.float32), film.mean(axis=0)
+        limit = OFF_LINE * np.ptp(film @ axes[:, 2])
+        coloured = np.linalg.norm((few - centre) @ axes[:, :2], axis=2) > limit
+        if coloured.mean() > MOST_COLOURED:
+            raise CtsdkError(f"{name} is a colour picture, not a chest radiograph. Give a radiograph.")
+    if coloured.any():
+        nearest = ndimage.distance_transform_edt(ndimage.binary_dilation(coloured), None, False, True)
+        beside = pixels[::step, ::step][tuple(nearest)].repeat(step, axis=1)[:, : pixels.shape[1]]
+        for index, (row, line) in enumerate(zip(pixels, colours, strict=True)):
+            np.copyto(row, beside[index // step], where=np.linalg.norm((line - centre) @ axes[:, :2], axis=1) > limit)
 
 
 def grey(array: np.ndarray, name: str) -> np.ndarray:
@@ -54,9 +75,7 @@ def grey(array: np.ndarray, name: str) -> np.ndarray:
     if len(np.unique(pixels[::step, ::step])) < LEAST_GREY_LEVELS:
         raise CtsdkError(f"{name} is blank or has too few grey levels to be a chest radiograph. Give another.")
     if colours.shape[2] == 3:
-        variances = np.linalg.eigvalsh(np.cov(colours[::step, ::step].reshape(-1, 3).T))
-        if variances[1] > MOST_COLOUR**2 * variances[2]:
-            raise CtsdkError(f"{name} is a colour picture, not a chest radiograph. Give a radiograph.")
+        _paint_over(pixels, colours, step, name)
     pixels -= min(pixels.min(), 0)
     # Twelve bits in a 16-bit file are white at 4,095.
     white = 2 ** int(pixels.max()).bit_length() - 1 if array.dtype.kind in "ui" else 1

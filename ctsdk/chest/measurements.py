@@ -1,6 +1,7 @@
 """Lung volumes and the widths of heart and chest, from a cube in HU."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 from skimage.segmentation import watershed
 
@@ -34,8 +35,8 @@ def split_lungs(hu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return lungs & ~left, left
 
 
-def _heart_border(lung: np.ndarray, front: np.ndarray, beside: np.ndarray) -> float:
-    """The x index up to which the heart pushes into a lung that lies towards high x.
+def _heart_border(lung: np.ndarray, front: np.ndarray, beside: np.ndarray) -> dict[int, float]:
+    """By slice, the x index up to which the heart pushes into a lung that lies towards high x.
 
     As on a PA radiograph, the border is where the lung's depth halves, in the rows above the diaphragm.
     Only the lung in `front` counts, since the lung behind the heart would hide the border.
@@ -45,7 +46,7 @@ def _heart_border(lung: np.ndarray, front: np.ndarray, beside: np.ndarray) -> fl
     area = beside.sum(axis=(1, 2))
     widest, levels = area.argmax(), lung_levels(lung)
     borders: list[float] = []
-    counted: list[float] = []
+    counted: list[tuple[int, float]] = []
     turned = False
     for z in range(max((levels.start + levels.stop) // 2, widest), levels.start, -1):
         row, half = depth[z], depth[z].max() / 2
@@ -59,16 +60,46 @@ def _heart_border(lung: np.ndarray, front: np.ndarray, beside: np.ndarray) -> fl
         # If it then runs steeply down beside deep lung again, that turn was only a bulge of the heart.
         steep = len(borders) > STEEP_ROWS and np.ptp(borders[-STEEP_ROWS - 1 :]) < STEEP_ROWS
         if not turned or (steep and row.max() > DEEP_LUNG * depth.max()):
-            counted.append(borders[-1])
-    return max(counted, default=np.nan)
+            counted.append((z, borders[-1]))
+    return dict(counted)
+
+
+def middle_depth(lungs: np.ndarray) -> float:
+    """The y index of their centre."""
+    return float(np.average(np.arange(lungs.shape[1]), weights=np.count_nonzero(lungs, axis=(0, 2))))
+
+
+def heart_outline(right: np.ndarray, left: np.ndarray) -> tuple[dict[int, float], dict[int, float]]:
+    """By slice, the x indices of the heart's borders to the patient's right and left."""
+    if not (right.any() and left.any()):
+        return {}, {}
+    front = (np.arange(right.shape[1]) <= middle_depth(right | left))[:, None]
+    from_far_side = _heart_border(right[..., ::-1], front, right)
+    return {z: right.shape[2] - 1 - x for z, x in from_far_side.items()}, _heart_border(left, front, left & ~front)
 
 
 def heart_borders(right: np.ndarray, left: np.ndarray) -> tuple[float, float]:
     """The x indices of the heart's farthest points to the patient's right and left."""
-    _, y, _ = ndimage.center_of_mass(right | left)
-    front = (np.arange(right.shape[1]) <= y)[:, None]
-    from_far_side = _heart_border(right[..., ::-1], front, right)
-    return right.shape[2] - 1 - from_far_side, _heart_border(left, front, left & ~front)
+    to_right, to_left = heart_outline(right, left)
+    return min(to_right.values(), default=np.nan), max(to_left.values(), default=np.nan)
+
+
+def chest_borders(right: np.ndarray, left: np.ndarray) -> np.ndarray:
+    """The x indices of the lungs' outer edges, in the slice where they are farthest apart."""
+    if not (right.any() and left.any()):
+        return np.full(2, np.nan)
+    rows = (np.flatnonzero(row)[[0, -1]] + (-0.5, 0.5) for row in (right | left).any(axis=1) if row.any())
+    return max(rows, key=np.ptp)
+
+
+def sizes(right: np.ndarray, left: np.ndarray, heart: ArrayLike, chest: ArrayLike) -> dict[str, float]:
+    """The measurements of two lungs, with the borders of heart and chest."""
+    right_ml, left_ml = (
+        lung.sum() * VOXEL_SIZE**3 / 1000 if (right | left).any() else np.nan for lung in (right, left)
+    )
+    heart_mm, chest_mm, both_ml = np.ptp(heart) * VOXEL_SIZE, np.ptp(chest) * VOXEL_SIZE, left_ml + right_ml
+    values = left_ml, right_ml, both_ml, heart_mm, chest_mm, left_ml / both_ml, heart_mm / chest_mm
+    return dict(zip(ABSOLUTE + RELATIVE, map(float, values), strict=True))
 
 
 def measure(hu: np.ndarray) -> dict[str, float]:
@@ -91,12 +122,4 @@ def measure(hu: np.ndarray) -> dict[str, float]:
     (864.0, 110.0)
     """
     right, left = split_lungs(hu)
-    if not (right | left).any():
-        return dict.fromkeys(ABSOLUTE + RELATIVE, np.nan)
-    right_ml, left_ml = (lung.sum() * VOXEL_SIZE**3 / 1000 for lung in (right, left))
-    heart = np.ptp(heart_borders(right, left)) * VOXEL_SIZE
-    spans = [np.ptp(np.flatnonzero(row)) + 1 for row in (right | left).any(axis=1) if row.any()]
-    chest = max(spans) * VOXEL_SIZE if right.any() and left.any() else np.nan
-    both_ml = left_ml + right_ml
-    values = left_ml, right_ml, both_ml, heart, chest, left_ml / both_ml, heart / chest
-    return dict(zip(ABSOLUTE + RELATIVE, map(float, values), strict=True))
+    return sizes(right, left, heart_borders(right, left), chest_borders(right, left))

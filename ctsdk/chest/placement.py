@@ -4,14 +4,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from ctsdk.chest.constants import SIZE, VOXEL_SIZE
 from ctsdk.chest.histogram import linearised, reconciled
+from ctsdk.chest.outliner.window import Window
 from ctsdk.chest.projection import View
 from ctsdk.chest.recognition import Chest
 
-ROW_SUM_MISFIT = 0.01
+ROW_SUM_MISFIT = 0.0025  # JPEG leaves 0.0015, and a cone beam at least 0.004
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,15 @@ class Placed:
         return (self.centre - np.array(self.chest.pixels.shape) / 2) * self.size
 
     @property
+    def window(self) -> Window:
+        return Window.around(self.centre, SIZE * VOXEL_SIZE / self.size)
+
+    @property
+    def box(self) -> np.ndarray:
+        """Of the lungs, in the cube's pixels."""
+        return (self.chest.box - self.window.corner) / self.window.step
+
+    @property
     def rows(self) -> tuple[int, int]:
         """The first and the last row of the cube that the image covers wholly."""
         ends = np.array([self.chest.inner[0].start, self.chest.inner[0].stop])
@@ -40,20 +49,14 @@ class Placed:
 
     def prepared(self, linear: bool) -> np.ndarray:
         """The cube's pixels. Unless they are `linear` already, their histogram is matched to a ray sum's."""
-        ratio = VOXEL_SIZE / self.size
-        pixels = ndimage.gaussian_filter(self.chest.pixels, math.sqrt(max(ratio**2 - 1, 0) / 12))
-        corner = self.centre - ratio * SIZE / 2
-        # Pixel i covers i to i + 1, hence the halves.
-        pixels = ndimage.affine_transform(
-            pixels, np.eye(2) * ratio, corner + ratio / 2 - 0.5, (SIZE, SIZE), order=1, mode="grid-constant"
-        )
+        pixels = self.window.cut(self.chest.pixels)
         if not (linear or self.chest.source.linear):
             air = float(np.quantile(self.chest.pixels[self.chest.inner], 0.005))
-            pixels = linearised(pixels, (self.chest.box - corner) / ratio, air, self.view)
+            pixels = linearised(pixels, self.box, air, self.view)
         return (pixels / pixels.max()).astype(np.float32)
 
 
-def _are_ray_sums(pa: Placed, lateral: Placed) -> bool:
+def are_ray_sums(pa: Placed, lateral: Placed) -> bool:
     """In two true ray sums each row adds up to the same, but for a factor."""
     heights = (np.linspace(pa.chest.box[0, 0], pa.chest.box[1, 0], 64)[4:-4] - pa.centre[0]) * pa.size
     a, b = pa.row_sums(heights), lateral.row_sums(heights)
@@ -62,9 +65,8 @@ def _are_ray_sums(pa: Placed, lateral: Placed) -> bool:
     return bool(np.abs(a * b.sum() - b * a.sum()).sum() < ROW_SUM_MISFIT * a.sum() * b.sum())
 
 
-def prepared_pair(pa: Placed, lateral: Placed) -> tuple[np.ndarray, np.ndarray]:
+def prepared_pair(pa: Placed, lateral: Placed, linear: bool) -> tuple[np.ndarray, np.ndarray]:
     """Two views that could be those of one volume."""
-    linear = _are_ray_sums(pa, lateral)
     front, side = pa.prepared(linear), lateral.prepared(linear)
     if np.abs(np.subtract(pa.rows, lateral.rows)).max() > 1 or not linear:
         # The lateral's last row stands in for those that only the PA shows, which would otherwise be air.

@@ -7,6 +7,7 @@ import numpy as np
 from ctsdk.chest.constants import AIR, VOXEL_SIZE
 
 View = Literal["pa", "lateral"]
+VIEWS: tuple[View, View] = ("pa", "lateral")
 Array = TypeVar("Array", bound=Any)  # a NumPy array or a torch tensor
 
 WATER_ATTENUATION = 0.0193  # 1/mm at 70 keV, about the mean energy of a chest radiograph's beam

@@ -1,25 +1,22 @@
-"""Deciding whether an image is a chest radiograph, which way round it is, and where its lungs are."""
+"""Deciding whether an image is a chest radiograph, which way round it is, and where its lungs and heart are."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
+from PIL import Image
 
-from ctsdk._base.errors import CtsdkError, warn
-from ctsdk.chest.atlas import examples
+from ctsdk._base.errors import CtsdkError
 from ctsdk.chest.images import Radiograph
-from ctsdk.chest.matching import Match, Templates, resized
+from ctsdk.chest.outliner.looking import Look, look
+from ctsdk.chest.outliner.window import USUAL_SPAN, Window
 from ctsdk.chest.projection import View
 
 WORKING_SIZE = 640  # pixels along the longer side; a few times what the cube resolves
 BORDER_RANGE = 0.02  # a line of pixels that varies by less than this is border or air
 LONGEST_ASPECT = 3
-# Smooth pictures match the atlas fairly well too, but no better upright than on their side. So the evidence
-# is the match plus its lead over the turned image. Training patients left out of the atlas reach at least
-# 0.80 (PA) and 0.61 (lateral).
-LEAST_EVIDENCE = {"pa": 0.68, "lateral": 0.60}
-USUAL_EVIDENCE = {"pa": 0.80, "lateral": 0.68}
-CLEAR_LEAD = 0.04  # what a match needs to overturn what is expected
+CLOSE_LOOKS = 2
+LIKELY = 0.5  # the outliner's probability under which a view is refused
+CLEAR_ODDS = 2.0  # the log odds that the outliner needs to overturn what is expected
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +26,14 @@ class Chest:
     source: Radiograph
     pixels: np.ndarray
     inner: tuple[slice, slice]  # what is not border
-    box: np.ndarray  # of the lungs, ((top, left), (bottom, right))
+    look: Look
     inverted: bool
     mirrored: bool
+
+    @property
+    def box(self) -> np.ndarray:
+        """Of the lungs, ((top, left), (bottom, right))."""
+        return self.look.box
 
     @property
     def reduction(self) -> float:
@@ -39,9 +41,11 @@ class Chest:
         return max(self.source.pixels.shape) / max(self.pixels.shape)
 
 
-@cache
-def templates(view: View) -> Templates:
-    return Templates(examples(view))
+def reduced(pixels: np.ndarray) -> np.ndarray:
+    """At most `WORKING_SIZE` pixels a side."""
+    rows, columns = np.ceil(np.array(pixels.shape) * min(1, WORKING_SIZE / max(pixels.shape))).astype(int)
+    image = Image.fromarray(np.ascontiguousarray(pixels, np.float32))
+    return np.array(image.resize((columns, rows), Image.Resampling.BILINEAR))
 
 
 def _inner(pixels: np.ndarray) -> tuple[slice, slice]:
@@ -57,61 +61,48 @@ def _inner(pixels: np.ndarray) -> tuple[slice, slice]:
     return slice(top, bottom), slice(left, right)
 
 
-def _readings(pixels: np.ndarray, view: View, either_way: bool = False) -> dict[tuple[bool, bool], Match]:
-    """The matches by (inverted, mirrored). Only a lateral may face either way without saying so."""
-    return {
-        (inverted, mirrored): match
-        for mirrored in ((False, True) if view == "lateral" or either_way else (False,))
-        for inverted, match in zip(
-            (False, True), templates(view).match(pixels[:, ::-1] if mirrored else pixels), strict=True
-        )
-    }
+def _close_look(pixels: np.ndarray, inner: tuple[slice, slice], inverted: bool | None) -> Look:
+    """Look at the whole picture, and then again at the lungs that were found."""
+    ends = np.array([(span.start, span.stop) for span in inner])
+    seen = look(pixels, inner, Window.around(ends.mean(axis=1), 1.1 * np.ptp(ends, axis=1).max()), inverted)
+    for _ in range(CLOSE_LOOKS):
+        if seen.kinds["other"] > 0.95:  # there are no outlines to follow
+            break
+        box = seen.box
+        seen = look(pixels, inner, Window.around(box.mean(axis=0), USUAL_SPAN * np.ptp(box, axis=0).max()), inverted)
+    return seen
 
 
-def _check(pixels: np.ndarray, view: View, score: float, name: str) -> None:
+def _check(seen: Look, view: View, name: str) -> None:
     other: View = "lateral" if view == "pa" else "pa"
-    rival = max(match.score for match in _readings(pixels, other).values())
-    turned = [
-        match.score for image in (pixels[::-1], pixels.T, pixels.T[::-1]) for match in templates(view).match(image)
-    ]
-    evidence = 2 * score - np.mean(turned)
-    if rival > max(score + CLEAR_LEAD, max(turned)) and 2 * rival - np.mean(turned) > USUAL_EVIDENCE[other]:
-        seen = "a lateral" if other == "lateral" else "a frontal"
-        raise CtsdkError(f"{name} looks like {seen} view, but was given as `{view}`. Give it as `{other}`.")
-    if evidence < LEAST_EVIDENCE[view] or max(turned) > score + CLEAR_LEAD:
-        kind = "frontal" if view == "pa" else "lateral"
+    words = {"pa": "frontal", "lateral": "lateral"}
+    if seen.kinds[other] > LIKELY:
+        raise CtsdkError(f"{name} looks like a {words[other]} view, but was given as `{view}`. Give it as `{other}`.")
+    if seen.kinds["other"] > LIKELY:
         raise CtsdkError(
-            f"{name} does not look like a {kind} chest radiograph. Give one that shows the whole chest, head up."
+            f"{name} does not look like a {words[view]} chest radiograph. Give one that shows the whole chest, head up."
         )
-    if evidence < USUAL_EVIDENCE[view]:
-        warn(f"{name} is unlike the chests that ctsdk knows. Check the result's reprojection with `report`.")
-    if view == "pa" and max(match.score for match in templates(view).match(pixels[:, ::-1])) > score + CLEAR_LEAD:
-        warn(f"The heart in {name} seems to lie on the image's left. If the image is flipped, so is the result.")
 
 
-def recognise(source: Radiograph, view: View, expect_inverted: bool | None = None) -> Chest:
-    """Hang a radiograph, or refuse it."""
-    shape = np.array(source.pixels.shape)
-    pixels = resized(source.pixels, np.ceil(shape * min(1, WORKING_SIZE / shape.max())))
+def recognise(source: Radiograph, view: View, inverted: bool | None = None, mirrored: bool | None = None) -> Chest:
+    """Hang a radiograph, or refuse it. What the user has not stated is found."""
+    pixels = reduced(source.pixels)
     inner = _inner(pixels)
     sides = pixels[inner].shape
     if min(sides) < 16 or max(sides) > LONGEST_ASPECT * min(sides):
         raise CtsdkError(f"{source.name} does not look like a chest radiograph. Give one that shows the whole chest.")
-    # Headers are often wrong about the direction, so the image must agree before a PA is mirrored.
-    readings = _readings(pixels[inner], view, source.flipped)
-
-    def merit(reading: tuple[bool, bool]) -> float:
-        return readings[reading].score + CLEAR_LEAD * ((reading[0] == expect_inverted) - reading[1] / 2)
-
-    inverted, mirrored = (False, False) if source.linear else max(readings, key=merit)
-    match = readings[inverted, mirrored]
+    inverted = False if source.linear else inverted
+    seen = _close_look(pixels, inner, inverted)
+    _check(seen, view, source.name)
+    inverted = seen.inverted > 0 if inverted is None else inverted
+    if mirrored is None:
+        # A heart may truly lie on the right, and headers are often wrong. So a PA is mirrored only if both agree.
+        mirrored = seen.mirrored > 0 and not source.linear and (view == "lateral" or source.flipped)
     if mirrored:
         pixels, width = pixels[:, ::-1], pixels.shape[1]
-        inner = (inner[0], slice(width - inner[1].stop, width - inner[1].start))
-    _check(pixels[inner], view, match.score, source.name)
+        inner, seen = (inner[0], slice(width - inner[1].stop, width - inner[1].start)), seen.flipped(width)
     pixels = 1 - pixels if inverted else pixels
     # A dark border stays as it is, since beside a lateral it is the faint edge of the skin.
     border = pixels > 2 * BORDER_RANGE
     border[inner] = False
-    box = match.box + np.array([inner[0].start, inner[1].start])
-    return Chest(source, np.where(border, 0, pixels), inner, box, inverted, mirrored)
+    return Chest(source, np.where(border, 0, pixels), inner, seen, inverted, mirrored)

@@ -6,13 +6,17 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy import ndimage
 
-from ctsdk.chest.anatomy import lung_levels
-from ctsdk.chest.atlas import VIEWS
-from ctsdk.chest.constants import AIR, SIZE
-from ctsdk.chest.measurements import heart_borders, split_lungs
-from ctsdk.chest.projection import radiograph, ray_sums
+from ctsdk.chest.anatomy import lung_levels, spanned
+from ctsdk.chest.checking import silhouette
+from ctsdk.chest.constants import SIZE
+from ctsdk.chest.measurements import split_lungs
+from ctsdk.chest.placement import Placed
+from ctsdk.chest.projection import radiograph
+from ctsdk.chest.recognition import reduced
 from ctsdk.chest.result import GeneratedChest
+from ctsdk.chest.widths import shown_borders
 from ctsdk.io.page import write_page
 
 LABELS = {
@@ -26,6 +30,7 @@ LABELS = {
 }
 # The letters at an image's left and right edge.
 SIDES = {"pa": "RL", "lateral": "AP", "Axial": "RL", "Coronal": "RL", "Sagittal": "AP"}
+VEIL = 0.08  # of the lungs' width: how far around them an image stays legible
 
 
 def _panels(rows: int) -> tuple[Figure, np.ndarray]:
@@ -43,28 +48,54 @@ def _show(
         axes.text(x, 0.5, letter, color="gold", transform=axes.transAxes)
 
 
-def _radiographs(result: GeneratedChest, right: np.ndarray, left: np.ndarray) -> Figure:
+def _veiled(image: np.ndarray, lungs: np.ndarray) -> np.ndarray:
+    """Blurred beyond reading away from the lungs, where names and dates are burnt in."""
+    chest = spanned(lungs)
+    width = max(chest.sum(axis=1).max(), 1)
+    near = (1 - ndimage.distance_transform_edt(~chest) / (VEIL * width)).clip(0, 0.5) * 2
+    return near * image + (1 - near) * ndimage.gaussian_filter(image, VEIL * width / 2)
+
+
+def _as_given(axes: Axes, placed: Placed, title: str, lungs: np.ndarray) -> None:
+    """The whole image in its own polarity and direction, with the cube's edges, the result's lungs and the widths."""
+    chest, window, given = placed.chest, placed.window, reduced(placed.chest.source.pixels)
+    way = -1 if chest.mirrored else 1
+    outlined = chest.look.outline("lungs").astype(np.float32)
+    seen = ndimage.affine_transform(
+        outlined,
+        np.eye(2) / chest.look.window.step,
+        -chest.look.window.corner / chest.look.window.step,
+        given.shape,
+        order=0,
+    )
+    _show(axes, _veiled(given[:, ::way], seen > 0), title, SIDES[placed.view][::way], (0, given.max()))
+    rows, columns = window.corner[:, None] + (np.arange(SIZE) + 0.5) * window.step - 0.5
+    if lungs.any():
+        axes.contour(columns, rows, silhouette(lungs, placed.view), [0.5], colors="deepskyblue", linewidths=0.8)
+    axes.plot(columns[[0, -1, -1, 0, 0]], rows[[0, 0, -1, -1, 0]], "gold", linewidth=0.5)
+    if placed.view == "pa":
+        top, bottom = chest.box[:, 0]
+        for borders, colour in zip(shown_borders(placed), ("tomato", "limegreen"), strict=True):
+            axes.vlines(columns[0] + borders * window.step, (top + bottom) / 2, bottom, colour, "dashed", linewidth=0.8)
+    # All is drawn as it hangs, and the axis turns it back.
+    axes.set(xlim=(-0.5, given.shape[1] - 0.5)[::way], ylim=(len(given) - 0.5, -0.5))
+
+
+def _radiographs(result: GeneratedChest, lungs: np.ndarray) -> Figure:
     inputs = result.inputs
-    figure, grid = _panels(len(inputs.originals))
-    for row, view, original, prepared in zip(
-        grid,
-        VIEWS,
-        inputs.originals,
-        [inputs.pa] if inputs.lateral is None else [inputs.pa, inputs.lateral],
-        strict=False,
-    ):
-        images = (original, prepared, radiograph(result.volume.data, view))
-        titles = (
-            f"{'PA' if view == 'pa' else 'Lateral'} as given",
-            "As the model saw it",
+    figure, grid = _panels(len(inputs.views))
+    names = (name.upper() if name != "lateral" else "Lateral" for name in result.summary()["views"])
+    for row, name, placed, prepared in zip(grid, names, inputs.views, (inputs.pa, inputs.lateral), strict=False):
+        _as_given(row[0], placed, f"{name} as given", lungs)
+        seen = _veiled(np.asarray(prepared), placed.chest.look.on(placed.window, "lungs") > 0.5)
+        _show(row[1], seen, "As the model saw it", SIDES[placed.view], (0, 1))
+        _show(
+            row[2],
+            radiograph(result.volume.data, placed.view),
             "Reprojection of the result",
+            SIDES[placed.view],
+            (0, 1),
         )
-        for axes, image, title in zip(row, images, titles, strict=True):
-            _show(axes, image, title, SIDES[view], (0, 1))
-        if right.any() or left.any():
-            row[0].contour(ray_sums((right | left) + AIR, view), [3], colors="deepskyblue", linewidths=0.8)
-    if right.any() and left.any():
-        grid[0, 0].vlines(heart_borders(right, left), 0.45 * SIZE, 0.8 * SIZE, "tomato", "dashed", linewidth=0.8)
     return figure
 
 
@@ -83,11 +114,11 @@ def write_chest_report(result: GeneratedChest, path: Path) -> None:
     levels = lung_levels(right | left)
     volumes = [(result.volume.data, (-1000.0, 600.0), "gray", "HU")]
     if result.spread:
-        volumes.append((result.spread.data, (0.0, 300.0), "magma", "Spread of the samples, HU"))
+        volumes.append((result.spread.data, (0.0, 400.0), "magma", "Expected error, HU"))
     rows = [
         (
             label,
-            "not found" if value is None else form.format(value),
+            "none" if value is None else form.format(value),
             " to ".join(map(form.format, result.ranges.get(key, ()))),
         )
         for key, value in result.measurements.items()
@@ -99,6 +130,6 @@ def write_chest_report(result: GeneratedChest, path: Path) -> None:
         result=result.summary(),
         made_by=result.volume.made_by,
         measurements=rows,
-        radiographs=_radiographs(result, right, left),
+        radiographs=_radiographs(result, right | left),
         planes=_planes(volumes, levels.start + 2 * (levels.stop - levels.start) // 5),
     )

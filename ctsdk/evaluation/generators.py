@@ -9,13 +9,12 @@ import numpy as np
 from ctsdk._base.errors import CtsdkError, warn
 from ctsdk._base.paths import PathLike
 from ctsdk._base.progress import track
-from ctsdk.chest.atlas import VIEWS
 from ctsdk.chest.baselines import Baselines
 from ctsdk.chest.dataset import SPLITS, Case, Dataset
 from ctsdk.chest.generating import DEFAULT_GENERATOR
 from ctsdk.chest.identity import is_among
 from ctsdk.chest.measurements import measure
-from ctsdk.chest.projection import radiograph
+from ctsdk.chest.projection import VIEWS, radiograph
 from ctsdk.chest.result import sample
 from ctsdk.chest.scores import score
 from ctsdk.evaluation.plugins import named_plugins, write_rows

@@ -7,9 +7,8 @@ import numpy as np
 
 from ctsdk._base.paths import PathLike
 from ctsdk._base.progress import track
-from ctsdk.chest.atlas import VIEWS
 from ctsdk.chest.dataset import Dataset
-from ctsdk.chest.projection import radiograph
+from ctsdk.chest.projection import VIEWS, radiograph
 from ctsdk.chest.scores import psnr
 from ctsdk.evaluation.plugins import named_plugins, write_rows
 from ctsdk.interfaces.registry import Settings, check_settings

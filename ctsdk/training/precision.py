@@ -11,3 +11,21 @@ def half_precision(device: torch.device, precision: str) -> torch.dtype | None:
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
     return torch.bfloat16 if native or precision == "mixed" else None
+
+
+def fast_precision(device: torch.device) -> torch.autocast:
+    """A context in which networks compute in 16 bits, where the device has instructions for that.
+
+    Args:
+        device: Where they run.
+
+    Returns:
+        The context.
+
+    >>> import torch
+    >>> with ctsdk.training.fast_precision(torch.device("cpu")):
+    ...     (torch.ones(2, 2) @ torch.ones(2, 2)).sum().item()
+    8.0
+    """
+    half = half_precision(device, "auto")
+    return torch.autocast(device.type if half else "cpu", half, enabled=half is not None)

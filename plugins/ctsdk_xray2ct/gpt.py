@@ -9,7 +9,7 @@ import ctsdk
 from ctsdk_xray2ct import presets
 from ctsdk_xray2ct.settings import GptOptions
 
-_SAMPLES_AT_ONCE = 8
+_SAMPLES_AT_ONCE = 4
 
 
 class GptGenerator(ctsdk.Generator, ctsdk.Trainable):
@@ -45,13 +45,14 @@ class GptGenerator(ctsdk.Generator, ctsdk.Trainable):
         fitting = network.unet is not None if options.fit is None else options.fit
         volumes = np.empty((samples, *[ctsdk.chest.SIZE] * 3), np.float32)
         with torch.inference_mode():
-            guide = None if options.guided is False else network.guide(views)
             linear = network.unet is None or network.unet.is_linear(views)
+            guide = None if options.guided is False else network.guide(views, linear)
             for first in ctsdk.track(range(0, samples, _SAMPLES_AT_ONCE), "Generating"):
                 own_seed = int(np.random.SeedSequence([seed, first]).generate_state(1)[0])
                 grids = network.tokens(views, guide, options, own_seed, min(_SAMPLES_AT_ONCE, samples - first))
                 for index, grid in enumerate(grids, first):
-                    volume = network.vqgan.ct.decode(grid[None])
+                    with ctsdk.training.fast_precision(self._device):
+                        volume = network.vqgan.ct.decode(grid[None])
                     volumes[index] = to_hu(fit(volume, views, linear) if fitting else volume)[0]
         return volumes
 

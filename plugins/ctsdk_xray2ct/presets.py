@@ -1,6 +1,6 @@
 """Named training settings.
 
-`laptop` made the bundled weights, and `refine` and then `long` carried them on with the held-out patients added.
+`laptop` trains from nothing. `refine` carries a model on, and `long` does so with the validation patients added.
 `paper` follows Table S1 of Khader et al. (2023).
 `tiny` runs in seconds, to try out a dataset or an installation.
 """
@@ -37,7 +37,8 @@ def _tiny_autoencoder(levels: int) -> AutoencoderSize:
 
 
 VQGAN = {
-    "laptop": VqganSettings(steps=6000, validate_every=1000, real_looking=0.1, holdout=2),
+    "laptop": VqganSettings(steps=6000, validate_every=1000, real_looking=0.1, diseased=0.35),
+    "long": VqganSettings(steps=1500, validate_every=1500, learning_rate=6e-4, adversarial_from=0.1, **_EVERYONE),
     "paper": VqganSettings(
         size=TokenizerSize(radiograph=_paper_autoencoder((32, 64, 128, 256)), ct=_paper_autoencoder((16, 32, 64, 128))),
         optimizer="adam",
@@ -75,8 +76,9 @@ UNET = {
 }
 
 GPT = {
-    "laptop": GptSettings(steps=1800, learning_rate=3e-3, warmup=0.03, sharpened=0.75, validate_every=900),
-    "refine": GptSettings(steps=400, learning_rate=1e-3, warmup=0.04, sharpened=0.75, holdout=0),
+    "laptop": GptSettings(steps=1800, learning_rate=3e-3, warmup=0.03, validate_every=900, **_VARIED),
+    "refine": GptSettings(steps=150, learning_rate=1e-3, warmup=0.04, most_validation_scans=2, **_VARIED),
+    "long": GptSettings(steps=500, learning_rate=1e-3, warmup=0.04, **_EVERYONE),
     "paper": GptSettings(
         size=GptSize(width=512, blocks=8, heads=8, block=1, window=None, guided=False),
         optimizer="adamw",

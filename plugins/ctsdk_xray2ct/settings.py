@@ -134,7 +134,8 @@ class GptOptions(ctsdk.Options):
         default=None, ge=0, description="0 takes the likeliest token. Default: 0.25 with a guide from two views, else 1"
     )
     top_k: PositiveInt | None = Field(default=None, description="Draw only from so many of the likeliest tokens")
-    # These four act on a guided model only. With 1, 0, 0 and 1 it samples as any GPT does.
+    # These five act on a guided model only. With 1, 1, 0, 0 and 1 it samples as any GPT does.
+    together: PositiveInt = Field(default=256, description="Positions drawn at once, up to a slice of them")
     draws: int = Field(default=16, ge=1, le=1024, description="Draws averaged for each token")
     anchor: float = Field(default=0.45, ge=0, le=1, description="The guide's share in that average")
     rarity: float = Field(default=0.6, ge=0, le=2, description="How much rare codes, such as bone's, are favoured")

@@ -35,9 +35,11 @@ class UnetGenerator(ctsdk.Generator, ctsdk.Trainable):
             self.load()
         views = to_views(pa, lateral, self._device)
         with torch.inference_mode():
-            volume = self._network.estimate(views)
+            linear = self._network.is_linear(views)
+            with ctsdk.training.fast_precision(self._device):
+                volume = self._network.estimate(views, linear)
             if self.options.fit:
-                volume = fit(volume, views, self._network.is_linear(views))
+                volume = fit(volume, views, linear)
             return to_hu(volume).repeat(samples, 0)
 
     def training(self, request: ctsdk.TrainingRequest) -> ctsdk.TrainingJob:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctsdk._base.compiling import jit
-from ctsdk.chest.projection import View
+from ctsdk.chest.projection import VIEWS, View
 from ctsdk.chest.synthesis.labels import HEART, LUNG
 
 _SLAB = 8  # voxels along the rays that share one magnification; it changes by 1% over them
@@ -25,21 +25,23 @@ class Paths(NamedTuple):
 
 @jit(fastmath=True, nogil=True)
 def _slab_sums(density: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(view, slab, z, column, each of `Paths`)."""
+    """(view, each of `Paths`, slab, z, column)."""
     size = len(density)
-    sums = np.zeros((2, size // _SLAB, size, size, 5), np.float32)
+    sums, row = np.zeros((2, 5, size // _SLAB, size, size), np.float32), np.empty((5, size), np.float32)
     for z in range(size):
         for y in range(size):
             for x in range(size):
-                value, label = density[z, y, x], labels[z, y, x]
-                for ray in (sums[0, y // _SLAB, z, x], sums[1, x // _SLAB, z, y]):
-                    ray[0] += value
-                    ray[1] += max(value - np.float32(_BONE), np.float32(0))
-                    if label & LUNG:
-                        ray[2] += 1
-                        ray[3] += value < _AERATED
-                    if label & HEART:
-                        ray[4] += 1
+                value, lung = density[z, y, x], labels[z, y, x] & LUNG != 0
+                row[0, x], row[1, x] = value, max(value - np.float32(_BONE), np.float32(0))
+                row[2, x], row[3, x], row[4, x] = lung, lung & (value < _AERATED), labels[z, y, x] & HEART != 0
+            for kind in range(5):
+                for x in range(size):
+                    sums[0, kind, y // _SLAB, z, x] += row[kind, x]
+                for slab in range(size // _SLAB):
+                    total = np.float32(0)
+                    for x in range(_SLAB):
+                        total += row[kind, slab * _SLAB + x]
+                    sums[1, kind, slab, z, y] = total
     return sums
 
 
@@ -60,13 +62,12 @@ def project(density: np.ndarray, labels: np.ndarray, voxel_size: float, rng: np.
     line = np.arange(size) - (size - 1) / 2
     depths = line.reshape(-1, _SLAB).mean(1) * voxel_size
     paths: dict[View, Paths] = {}
-    views: tuple[View, View] = ("pa", "lateral")
-    for view, slabs in zip(views, _slab_sums(density, labels), strict=True):
+    for view, slabs in zip(VIEWS, _slab_sums(density, labels), strict=True):
         shrink = 1 - depths[:, None] / _tube(view, rng)
         rows, columns = (
             (1 - np.abs((aim + (line - aim) * shrink).clip(line[0], line[-1])[..., None] - line)).clip(0).astype("f4")
             for aim in rng.normal(0, 20 / voxel_size, 2)
         )
-        images = (rows @ np.moveaxis(slabs, -1, 0).copy() @ columns.swapaxes(1, 2)).sum(1)
+        images = (rows @ slabs @ columns.swapaxes(1, 2)).sum(1)
         paths[view] = Paths(*images[:, ::-1] * np.float32(voxel_size))
     return paths

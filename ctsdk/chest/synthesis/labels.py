@@ -6,18 +6,34 @@ import numpy as np
 from scipy import ndimage
 
 from ctsdk.chest.anatomy import body_mask, lung_levels
-from ctsdk.chest.constants import HU_RANGE
-from ctsdk.chest.measurements import split_lungs
+from ctsdk.chest.constants import HU_RANGE, VOXEL_SIZE
+from ctsdk.chest.measurements import heart_outline, split_lungs
 
 LUNG = 1  # with its vessels
 RIGHT, LEFT = 2, 4  # each lung with the voxels that it shares with the wall, which a disease must fill too
-HEART = 8
+HEART = 8  # a plate with the heart's silhouette, at the depth where the heart is widest
+HEART_PLATE_MM = 20
+
+
+def _mark_heart(labels: np.ndarray, right: np.ndarray, left: np.ndarray) -> None:
+    """Its borders are those that `measure` finds, and below its widest points they go straight down."""
+    outline = heart_outline(right, left)
+    if not all(outline):
+        return
+    depths = np.nonzero(right | left)[1]
+    first = int(depths.mean() - depths.std() - HEART_PLATE_MM / VOXEL_SIZE / 2)
+    plate = slice(first, first + round(HEART_PLATE_MM / VOXEL_SIZE))
+    top, x = max(*outline[0], *outline[1]), np.arange(labels.shape[2])
+    for z in range(min(*outline[0], *outline[1], top - 12) - 4, top + 1):
+        to_right, to_left = ([at for level, at in side.items() if level >= min(z, max(side))] for side in outline)
+        labels[z, plate, (min(to_right) <= x) & (x <= max(to_left))] |= HEART
 
 
 def _labels(hu: np.ndarray) -> np.ndarray:
     right, left = split_lungs(hu)
     levels = lung_levels(right | left)
     labels = np.zeros(hu.shape, np.uint8)
+    _mark_heart(labels, right, left)
     for lung, side in ((right, RIGHT), (left, LEFT)):
         lung[levels.stop :] = False
         around = ndimage.binary_dilation(lung, iterations=2)

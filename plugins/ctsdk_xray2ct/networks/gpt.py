@@ -3,6 +3,7 @@
 With every option off this is the model of Khader et al. (2023). The options let it learn from few patients.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -17,15 +18,15 @@ from ctsdk_xray2ct.settings import GptSize, TokenizerSize
 
 
 class Codes(NamedTuple):
-    """What a guided model knows of the CT's codebook, and of the position in hand."""
+    """What a guided model knows of the CT's codebook, and of the positions in hand."""
 
     vectors: Tensor  # (codes, code width)
     log_use: Tensor  # (codes,)
-    guide: Tensor | None  # (n, group, code width)
+    guide: Tensor | None  # (n, positions, group, code width)
 
 
 Choose = Callable[[Tensor, Codes | None], Tensor]
-"""From logits (n, group, codes) to tokens (n, group)."""
+"""From logits (..., group, codes) to tokens (..., group)."""
 
 
 class Guide(NamedTuple):
@@ -143,11 +144,12 @@ class Gpt(nn.Module):
 
     @torch.no_grad()
     def sample(
-        self, known: Tensor, guide: Guide | None, choose: Choose, feedback: float = 1.0
+        self, known: Tensor, guide: Guide | None, choose: Choose, feedback: float = 1.0, together: int = 1
     ) -> tuple[Tensor, Tensor]:
         """Continue the radiographs' tokens `known`: the lateral's if they are missing, and then the CT's.
 
         A guided model reads earlier tokens as steps away from the guide, and `feedback` scales those steps.
+        It can draw up to a slice of positions `together`: these take each other to be what the guide says.
         """
         n, per_slice, window = len(known), self.edge**2, self.size.window or self.edge
         cache = Cache(self.transformer, n, self.prefix + min(window, self.edge) * per_slice)
@@ -164,19 +166,21 @@ class Gpt(nn.Module):
         if self.size.guided:
             table, latents = self.head.table(self.vectors), guides[..., :-HIDDEN]
             surprises = given.new_zeros(n, self.edge**3 + 1, tokens.shape[2] * len(self.centre))
-        for at in range(self.edge**3):
-            if at % per_slice == 0 and at >= window * per_slice:
+        together = math.gcd(together, per_slice) if guide else 1
+        for first in range(0, self.edge**3, together):
+            if first % per_slice == 0 and first >= window * per_slice:
                 cache.forget(self.prefix, per_slice)
-            now = given[:, at] + x[:, -1] if at == 0 else given[:, at]
+            at = slice(first, first + together)
+            now = given[:, at] + F.pad(x[:, -1:], (0, 0, 0, together - 1)) if first == 0 else given[:, at]
             if self.size.guided:
-                now = now + self.neighbours_in(surprises[:, self.before[at]].flatten(1))
-            elif at:
-                now = now + self.ct.embed(tokens[:, at - 1])
-            state = self.transformer(now[:, None], cache=cache)[:, 0]
+                now = now + self.neighbours_in(surprises[:, self.before[at]].flatten(2))
+            elif first:
+                now = now + self.ct.embed(tokens[:, first - 1 : first])
+            state = self.transformer(now, cache=cache)
             if self.size.guided:
                 codes = Codes(self.vectors, self.log_use, latents[:, at] if guide else None)
                 tokens[:, at] = chosen = choose(self.head.logits(state, guides[:, at], table), codes)
-                surprises[:, at] = feedback * (self.vectors[chosen] - latents[:, at]).flatten(1)
+                surprises[:, at] = feedback * (self.vectors[chosen] - latents[:, at]).flatten(2)
             else:
                 tokens[:, at] = choose(self.ct.logits(state), None)
         return known, self._grid(tokens)

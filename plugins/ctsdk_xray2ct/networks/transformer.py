@@ -1,4 +1,4 @@
-"""A causal transformer that can also run one position at a time."""
+"""A causal transformer that can also run a few positions at a time."""
 
 import math
 
@@ -58,10 +58,12 @@ class Transformer(nn.Module):
     def forward(self, x: Tensor, mask: Tensor | None = None, cache: Cache | None = None) -> Tensor:
         """(n, length, width) -> the same. `mask` replaces the causal one.
 
-        An empty `cache` takes any number of positions; after that, they come one at a time.
+        With a `cache`, `x` follows the positions in it.
         """
         memories: list[Tensor | None] = [None] * len(self.blocks)
         if cache is not None:
+            if cache.length and x.shape[1] > 1:
+                mask = x.new_ones(x.shape[1], cache.length + x.shape[1], dtype=torch.bool).tril(cache.length)
             cache.length += x.shape[1]
             memories = list(cache.memory[..., : cache.length, :].unbind())
         for block, memory in zip(self.blocks, memories, strict=True):

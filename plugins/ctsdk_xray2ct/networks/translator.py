@@ -27,10 +27,12 @@ class Translator(nn.Module):
         """The radiographs' tokens, (n, length)."""
         return torch.cat([self.vqgan.radiograph.encode(view).flatten(1) for view in views], 1)
 
-    def guide(self, views: list[Tensor]) -> Guide | None:
+    def guide(self, views: list[Tensor], linear: bool) -> Guide | None:
         if self.unet is None:
             return None
-        return Guide(self.vqgan.ct.latents(self.unet.estimate(views).clamp(0, DENSEST)), len(views))
+        with ctsdk.training.fast_precision(views[0].device):
+            estimate = self.unet.estimate(views, linear)
+        return Guide(self.vqgan.ct.latents(estimate.clamp(0, DENSEST)), len(views))
 
     @torch.no_grad()
     def tokens(
@@ -39,7 +41,9 @@ class Translator(nn.Module):
         """Token grids of the CT."""
         prompt = self.prompt(views).expand(samples, -1)
         sampler = Sampler(options, seed, guide.views if guide else 0)
-        # A small model's steps are shorter than waking another thread takes, and far shorter on a busy machine.
-        with ctsdk.torch_threads(1 if self.gpt.size.width <= _WIDEST_FOR_ONE_THREAD else torch.get_num_threads()):
-            # Without a guide to return to, earlier tokens are all that holds the volume together.
-            return self.gpt.sample(prompt, guide, sampler, options.feedback if guide else 1.0)[1]
+        # Without a guide to return to, earlier tokens are all that holds the volume together.
+        feedback, together = (options.feedback, options.together) if guide else (1.0, 1)
+        # A small model's single steps are shorter than waking another thread takes.
+        alone = together == 1 and self.gpt.size.width <= _WIDEST_FOR_ONE_THREAD
+        with ctsdk.torch_threads(1 if alone else torch.get_num_threads()):
+            return self.gpt.sample(prompt, guide, sampler, feedback, together)[1]

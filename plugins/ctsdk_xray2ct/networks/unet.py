@@ -198,10 +198,9 @@ class Unet(nn.Module):
         untouched = (levels - levels.round()).abs().max() < 0.01
         return bool(torch.cat(logits).mean() > (_LEAST_LINEAR_IN_8_BITS if untouched else _LEAST_LINEAR))
 
-    def estimate(self, views: list[Tensor]) -> Tensor:
+    def estimate(self, views: list[Tensor], linear: bool) -> Tensor:
         """The whole volume: the mean of the estimates for the chest and for its mirror image."""
         pa, lateral = views[0], views[1] if len(views) > 1 else None
-        linear = self.is_linear(views)
         mirror = self(pa.flip(-1), lateral, mirrored=True, linear=linear).volume.flip(-1)
         return (self(pa, lateral, linear=linear).volume + mirror) / 2
 

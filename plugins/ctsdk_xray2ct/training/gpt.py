@@ -122,7 +122,7 @@ class GptJob(ChestJob):
 
     def pictures(self) -> dict[str, list[np.ndarray]]:
         example = self.chests.shown()
-        guide = self.model.guide(example.views)
+        guide = self.model.guide(example.views, linear=True)
         # One position at a time, converting every weight to 16 bits would cost more than it saves.
         with torch.autocast(example.volume.device.type, enabled=False):
             tokens = self.model.tokens(example.views, guide, GptOptions(), seed=0)

@@ -1,0 +1,1 @@
+"""A small network that tells what a picture shows, and outlines the lungs and the heart in a radiograph."""
