@@ -1,6 +1,6 @@
-"""What a generator makes of real radiographs, whether their file format matters, and how long it takes.
+"""How `generate` fares on real radiographs, which have no CT to be scored against, and how long it takes.
 
-python benchmarks/chest_real.py PA[,LATERAL]... [--generator NAME] [--model DIR] [--reports FOLDER]
+python benchmarks/chest_real.py --pairs PA,LATERAL... [--frontals FILE...] [--others FILE...] [--reports FOLDER]
 """
 
 import argparse
@@ -13,72 +13,78 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
-from scipy import ndimage
 
 import ctsdk
-from ctsdk.chest.framing import read_radiograph
-from ctsdk.chest.measurements import heart_borders, split_lungs
 
-FORMS = {
-    "inverted.png": lambda pixels: np.round(255 * (1 - pixels)).astype(np.uint8),
-    "12-bit.tif": lambda pixels: np.round(4095 * pixels).astype(np.uint16),
-    "lossy.jpg": lambda pixels: np.round(255 * pixels).astype(np.uint8),
-}
+COMPARED = ("cardiothoracic_ratio", "left_lung_share")
 
 
-def dark_fields(pa: np.ndarray) -> np.ndarray:
-    """The input's lungs without any model: the two largest regions among the darkest third of its middle."""
-    smooth = ndimage.gaussian_filter(pa, 1)
-    dark = ndimage.binary_opening(smooth < np.quantile(smooth[24:-24, 16:-16], 0.35), iterations=3)
-    labels, _ = ndimage.label(np.pad(dark[16:-16, 16:-16], 16))
-    return np.isin(labels, 1 + np.argsort(np.bincount(labels.ravel())[1:])[-2:])
+def framing(path: Path) -> str:
+    try:
+        framed = ctsdk.chest.frame(path)
+    except ctsdk.CtsdkError:
+        return "refused"
+    return "inverted" if "the PA was inverted" in framed.changes else "doubted" if framed.doubts else "accepted"
 
 
-def check(files: list[str], folder: Path, report: Path | None, **model: str) -> None:
-    result = ctsdk.generate(*files, report=report, force=True, **model)
-    hu, pa = result.volume.data, result.inputs.originals[0]
-    right, left = split_lungs(hu)
-    lungs, fields = right | left, dark_fields(pa)
-    middle = np.flatnonzero(lungs.any(axis=(0, 1)))[[0, -1]].mean()
-    print(Path(files[0]).name, f"({len(files)} views)")
-    print(f"  lungs at the assumed size: {lungs.sum() * 2.5**3 / 1e6:.1f} l; {result.measurements}")
-    print(f"  heart's centre: {(np.mean(heart_borders(right, left)) - middle) * 2.5:.0f} mm to the patient's left")
-    depth = lungs.sum(axis=1)[::-1]
-    print(f"  the input's dark lung fields covered by projected lung: {(depth[fields] > 3).mean():.1%}")
-    for form, convert in FORMS.items():
-        copies = [folder / f"{index}-{form}" for index in range(len(files))]
-        for file, copy in zip(files, copies, strict=True):
-            Image.fromarray(convert(read_radiograph(file, "pa").pixels)).save(copy)
-        again = ctsdk.chest.lung_mask(ctsdk.generate(*copies, **model).volume.data)
-        print(f"  lung Dice as {form}: {ctsdk.chest.dice(lungs, again):.3f}")
+def pair(pa: str, lateral: str, report: Path | None, generator: ctsdk.Generator) -> tuple[bool, float, float]:
+    """Whether the status is ok, and how far the lateral moves each of `COMPARED`, as measured on the volume."""
+    try:
+        one = ctsdk.generate(pa, generator=generator)
+        two = ctsdk.generate(pa, lateral, generator=generator, report=report, force=True)
+    except ctsdk.CtsdkError as error:
+        print(error)
+        return False, np.nan, np.nan
+    before, after = (ctsdk.chest.measure(result.volume.data) for result in (one, two))
+    ratio, share = (abs(after[name] - before[name]) for name in COMPARED)
+    print(Path(pa).name, one.status, two.status, f"{ratio:.3f} {share:.3f}", *two.summary()["warnings"], flush=True)
+    return two.status == "ok", ratio, share
 
 
-def time_command(files: list[str], folder: Path, **model: str) -> None:
-    flags = [f"--{key}={value}" for key, value in (dict(zip(("pa", "lateral"), files, strict=False)) | model).items()]
-    command = [str(Path(sys.executable).with_name("ctsdk")), "generate", *flags, "--report=ct.html"]
-    start = time.perf_counter()
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(
-        f"whole command with its report: {time.perf_counter() - start:.1f} s, "
-        f"{used.ru_utime + used.ru_stime:.1f} s of CPU, {used.ru_maxrss / 1e6:.2f} GB"
-    )
+def time_command(*flags: str) -> None:
+    seconds = []
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(3):
+            start = time.perf_counter()
+            command = [Path(sys.executable).with_name("ctsdk"), "generate", "-o", "ct.nii.gz", "--force", *flags]
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            seconds.append(time.perf_counter() - start)
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+    print(*(flag.split("=/")[0] for flag in flags), f"{np.median(seconds):.1f} s; the peak so far is {peak:.2f} GB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="+", type=lambda case: [str(Path(f).resolve()) for f in case.split(",")])
-    parser.add_argument("--generator")
-    parser.add_argument("--model", type=lambda path: Path(path).resolve())
+    parser.add_argument("--pairs", nargs="+", type=lambda case: [str(Path(f).resolve()) for f in case.split(",")])
+    parser.add_argument("--frontals", nargs="+", type=Path)
+    parser.add_argument("--others", nargs="+", type=Path, help="Pictures that are no chest radiographs")
     parser.add_argument("--reports", type=Path)
+    parser.add_argument("--time", action="store_true", help="Only time the command, on the first pair")
     arguments = parser.parse_args()
-    model = {key: value for key in ("generator", "model") if (value := getattr(arguments, key))}
     warnings.simplefilter("ignore", ctsdk.CtsdkWarning)
-    with tempfile.TemporaryDirectory() as folder:
-        time_command(arguments.cases[0], Path(folder), **model)
-        for index, files in enumerate(arguments.cases):
-            check(files, Path(folder), arguments.reports and arguments.reports / f"{index}.html", **model)
+    if arguments.time:
+        pa, lateral = (f"--{view}={file}" for view, file in zip(("pa", "lateral"), arguments.pairs[0], strict=True))
+        for flags in (
+            [lateral, "--generator=unet"],
+            [],
+            [lateral],
+            [lateral, "--report=a.html"],
+            [lateral, "--samples=8"],
+        ):
+            time_command(pa, *flags)
+        return
+    for name, right in (("frontals", "accepted"), ("others", "refused")):
+        results = {path.name: framing(path) for path in getattr(arguments, name) or []}
+        print(name, {kind: list(results.values()).count(kind) for kind in set(results.values())})
+        print({file: kind for file, kind in results.items() if kind != right})
+    generator, folder = ctsdk.create_plugin("generator", "gpt"), arguments.reports
+    rows = [pair(*files, folder and folder / f"{n}.html", generator) for n, files in enumerate(arguments.pairs or [])]
+    if rows:
+        ok, ratio, share = np.transpose(rows)
+        print(f"{ok.sum():.0f} of {len(ok)} ok; the ratio within 0.03 in {(ratio <= 0.03).sum()}", end="")
+        print(
+            f" (worst {np.nanmax(ratio):.3f}); the share within 0.1 in {(share <= 0.1).sum()} ({np.nanmax(share):.3f})"
+        )
 
 
 if __name__ == "__main__":

@@ -1,34 +1,43 @@
 #!/bin/sh
-# The recipe of the bundled weights, about three and a half hours on one core. docs/model-card.md lists the scans.
+# The recipe of the bundled weights, about two and a half hours on one core. docs/model-card.md lists the scans.
 #
 #   examples/train_chest_models.sh CT_FOLDER RUN_FOLDER
 #
-# Run it again after an interruption, and it goes on where it was.
+# Run it in a clone. After an interruption, run it again, and it goes on where it was.
 set -eu
-scans=$1 run=$2
+scans=$(cd "$1" && pwd) run=$2
 data=$run/chest.zarr
 export OMP_NUM_THREADS=1  # as the bundled weights were made; sums round differently with more threads
 
-[ -d "$data" ] || ctsdk prepare "$scans" -o "$data"
+# Nine `train` patients, whom version 0.1.0 never saw, are set aside at first.
+if [ ! -d "$data" ]; then
+    mkdir -p "$run/scans"
+    ln -sf "$scans"/*.nii.gz "$run/scans"
+    sed -E '/^(LCTSC-Test-S1-(10[1-4]|20[12])|LIDC-IDRI-0(013|293|306))/s/,train,/,validation,/' \
+        "$scans/patients.csv" > "$run/scans/patients.csv"
+    ctsdk prepare "$run/scans" -o "$data"
+fi
 
-# Two `train` patients are held out of these, and settings were chosen on them.
-ctsdk train tokenizer "$data" -o "$run/vqgan" --resume
-ctsdk train generator "$data" --plugin unet -o "$run/unet-first" --resume
-ctsdk train generator "$data" --use "$run/vqgan" --use "$run/unet-first" -o "$run/gpt-first" --resume
+# The generators start from the weights of version 0.1.0, which this file made as it was in that commit.
+mkdir -p "$run/released"
+git archive b59add1:plugins/ctsdk_xray2ct/weights | tar -x -C "$run/released"
 
-# With so few patients, those two are worth adding.
-ctsdk train generator "$data" --plugin unet --preset refine --use "$run/unet-first" -o "$run/unet-second" --resume
-ctsdk train generator "$data" --preset refine --use "$run/vqgan" --use "$run/unet-second" --use "$run/gpt-first" \
-    -o "$run/gpt-second" --resume
+# Without the nine. Settings were chosen on them, and the ranges are calibrated on them.
+python -m ctsdk.chest.outliner.training "$data" "$run/outliner-first" --steps 1500
+ctsdk train generator "$data" --plugin unet --preset refine --use "$run/released/unet" -o "$run/unet-first" --resume
+ctsdk train generator "$data" --preset refine --use "$run/released/vqgan" --use "$run/unet-first" \
+    --use "$run/released/gpt" -o "$run/gpt-first" --resume
+python benchmarks/chest_ranges.py "$data" --model "$run/gpt-first" --outliner "$run/outliner-first" \
+    -o ctsdk/chest/uncertainty.json
 
-# The accuracy is the unet's, so it gets the most steps; the gpt only has to get used to it.
-ctsdk train generator "$data" --plugin unet --preset long --use "$run/unet-second" -o "$run/unet" --resume
-ctsdk train generator "$data" --preset refine --use "$run/vqgan" --use "$run/unet" --use "$run/gpt-second" \
+# With all 25. The accuracy is the unet's, so it gets the most steps; the gpt only has to get used to it.
+python -m ctsdk.chest.outliner.training "$data" "$run/outliner" --steps 2500 --start "$run/outliner-first"
+ctsdk train generator "$data" --plugin unet --preset long --use "$run/unet-first" -o "$run/unet" --resume
+ctsdk train tokenizer "$data" --preset long --use "$run/released/vqgan" -o "$run/vqgan" --resume
+ctsdk train generator "$data" --preset long --use "$run/vqgan" --use "$run/unet" --use "$run/gpt-first" \
     -o "$run/gpt" --resume
 
-# Copy this folder over plugins/ctsdk_xray2ct/weights to bundle it.
-for model in vqgan unet gpt; do
-    mkdir -p "$run/weights/$model"
-    cp "$run/$model/model.json" "$run/$model/weights.safetensors" "$run/weights/$model"
-done
-ctsdk evaluate generator "$data" --model "$run/gpt" --model "$run/unet"
+bundle() { cp "$run/$1/model.json" "$run/$1/weights.safetensors" "$2"; }
+bundle outliner ctsdk/chest/outliner/weights
+for model in vqgan unet gpt; do bundle "$model" "plugins/ctsdk_xray2ct/weights/$model"; done
+ctsdk evaluate generator "$data" --plugin gpt --plugin unet

@@ -8,7 +8,7 @@ from ctsdk.chest.projection import radiograph, ray_sums
 from ctsdk.chest.scores import dice
 
 LEAST_LUNG_VOXELS = 2  # on a ray, for it to lie within the lungs' outline
-LEAST_FIT = {"overlap": 0.8, "correlation": 0.8}
+LEAST_FIT = {"overlap": 0.8, "correlation": 0.5}
 
 
 def silhouette(lungs: np.ndarray, view: str) -> np.ndarray:

@@ -7,8 +7,8 @@ from ctsdk.chest.constants import VOXEL_SIZE
 from ctsdk.chest.outliner.window import SIDE
 from ctsdk.chest.recognition import Chest
 
-LEVEL_ERROR_MM = 8.0  # of `lung_levels` in one view against the other
-PROFILE_WEIGHT = 6.0  # half the number of independent values in a profile
+LEVEL_ERROR_MM = 4.0  # of `lung_levels` in one view against the other
+PROFILE_WEIGHT = 2.0  # half the number of independent values in a profile, whose slope has few peaks
 USUAL_DEPTH, DEPTH_SPREAD = 0.75, 0.12  # of the lungs from front to back, in their width; and of its logarithm
 SAME_STAND_SPREAD = 0.025  # of the logarithm of the scale, if both images come from one stand and were resized alike
 SAME_STAND_ODDS = 5.0  # how much likelier that makes the given scale than any other

@@ -48,12 +48,16 @@ class Placed:
         return np.interp(self.centre[0] + heights / self.size - 0.5, np.arange(len(sums)), sums)
 
     def prepared(self, linear: bool) -> np.ndarray:
-        """The cube's pixels. Unless they are `linear` already, their histogram is matched to a ray sum's."""
+        """The cube's pixels. Unless they are `linear` already, their histogram is matched to a ray sum's.
+
+        Ray sums keep their 8 bits, by which a generator knows them.
+        """
         pixels = self.window.cut(self.chest.pixels)
         if not (linear or self.chest.source.linear):
             air = float(np.quantile(self.chest.pixels[self.chest.inner], 0.005))
             pixels = linearised(pixels, self.box, air, self.view)
-        return (pixels / pixels.max()).astype(np.float32)
+            return (pixels / pixels.max()).astype(np.float32)
+        return (np.round(pixels / pixels.max() * 255) / 255).astype(np.float32)
 
 
 def are_ray_sums(pa: Placed, lateral: Placed) -> bool:
@@ -72,4 +76,6 @@ def prepared_pair(pa: Placed, lateral: Placed, linear: bool) -> tuple[np.ndarray
         # The lateral's last row stands in for those that only the PA shows, which would otherwise be air.
         side = side[np.clip(np.arange(SIZE), *lateral.rows)] * front.any(axis=1, keepdims=True)
         side = reconciled(front, side)
+    if linear:
+        side = np.round(side * 255) / 255
     return front, side

@@ -100,14 +100,23 @@ def _rounded(name: str, value: float) -> float | None:
     return None if math.isnan(value) else round(float(value), 1 if name in ABSOLUTE else 3)
 
 
-def _measured(hu: np.ndarray, inputs: Framed) -> tuple[np.ndarray, dict[str, float], dict[str, Any], list[str]]:
-    """A sample made to agree with the PA's widths, its measurements, its fit, and how it fails its inputs."""
+def _agreeing(hu: np.ndarray, inputs: Framed) -> np.ndarray:
+    """A sample, stretched to the lung volume that two films show and to the widths that the PA shows."""
+    from ctsdk.chest.inflation import inflated, shown_lung_voxels
+
+    right, left = split_lungs(hu)
+    if misfits(fit(hu, right | left, inputs)):  # a volume that is not this chest gets no nearer to it by stretching
+        return hu
+    if inputs.lateral is not None and not inputs.ray_sums:
+        hu = inflated(hu, right | left, shown_lung_voxels(*inputs.views))
+        right, left = split_lungs(hu)
+    return conformed(hu, right, left, *shown_borders(inputs.views[0]))
+
+
+def _measured(hu: np.ndarray, inputs: Framed) -> tuple[dict[str, float], dict[str, Any], list[str]]:
+    """A volume's measurements, its fit, and how it fails its inputs."""
     (right, left), shown = split_lungs(hu), shown_borders(inputs.views[0])
     fits = fit(hu, right | left, inputs)
-    # A volume that is not this chest gets no nearer to it by stretching.
-    if not misfits(fits) and (moved := conformed(hu, right, left, *shown)) is not hu:
-        hu, (right, left) = moved, split_lungs(moved)
-        fits = fit(hu, right | left, inputs)
     measured, doubts = sizes(right, left, *shown), misfits(fits)
     own = sizes(right, left, heart_borders(right, left), chest_borders(right, left))["cardiothoracic_ratio"]
     if math.isnan(own):
@@ -116,7 +125,7 @@ def _measured(hu: np.ndarray, inputs: Framed) -> tuple[np.ndarray, dict[str, flo
         doubts.append(
             f"The result's heart is {'wider' if own > measured['cardiothoracic_ratio'] else 'narrower'} than the PA's."
         )
-    return hu, measured, fits, doubts
+    return measured, fits, doubts
 
 
 def _ranges(measured: dict[str, float], others: np.ndarray, inputs: Framed) -> dict[str, tuple[float, float]]:
@@ -133,7 +142,8 @@ def generated_chest(
 ) -> GeneratedChest:
     """`notes` are warnings about the generator, which the user has had."""
     volumes = sample(generator, inputs.pa, inputs.lateral, samples, made_by["seed"])
-    hu, measured, fits, doubts = _measured(volumes[0], inputs)
+    volumes = np.array([_agreeing(hu, inputs) for hu in volumes])
+    measured, fits, doubts = _measured(volumes[0], inputs)
     for doubt in doubts:
         warn(doubt)
     spans = _ranges(measured, volumes[1:], inputs)
@@ -158,6 +168,6 @@ def generated_chest(
     hashes = [hashlib.sha256(image.tobytes()).hexdigest()[:16] for image in inputs.originals]
     notice = NOTICE if inputs.size_known else NOTICE + ASSUMED
     grid = Grid((SIZE,) * 3, VOXEL_SIZE, inputs.centre)
-    volume = Volume(hu.copy(), grid, "HU", True, notice, metadata, {**made_by, "inputs": hashes})
+    volume = Volume(volumes[0].copy(), grid, "HU", True, notice, metadata, {**made_by, "inputs": hashes})
     spread = replace(volume, data=uncertainty.spread(volumes, inputs)) if samples > 1 else None
     return GeneratedChest(volume, spread, inputs)

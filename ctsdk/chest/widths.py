@@ -6,6 +6,7 @@ Borders are places along x, in voxels of the cube: the patient's right one, then
 import numpy as np
 from scipy import special
 
+from ctsdk.chest.anatomy import LUNG_THRESHOLD
 from ctsdk.chest.constants import SIZE
 from ctsdk.chest.measurements import chest_borders, heart_borders, middle_depth
 from ctsdk.chest.placement import Placed
@@ -14,7 +15,7 @@ from ctsdk.chest.placement import Placed
 CHEST_SLACK = 0.02  # of the chest's width
 RATIO_SLACK = 0.008
 FARTHEST_MOVE = 12  # voxels
-ROUNDS = 3
+ROUNDS = 6
 
 
 def shown_borders(pa: Placed) -> tuple[np.ndarray, np.ndarray]:
@@ -24,12 +25,16 @@ def shown_borders(pa: Placed) -> tuple[np.ndarray, np.ndarray]:
     return np.array([heart[:, 0].min(), heart[:, 1].max()]), chest[np.ptp(chest, axis=1).argmax()]
 
 
-def _moved(volume: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """The volume with each voxel read from the x in `sources`, which is (y, x)."""
+def _neighbours(volume: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The voxels on either side of the x in `sources`, which is (y, x), and the weight of the second."""
     below = np.floor(sources).astype(int).clip(0, SIZE - 2)
-    weight, flat = (sources - below).clip(0, 1).astype(np.float32), below + SIZE * np.arange(SIZE)[:, None]
-    slices = volume.reshape(len(volume), -1)
-    return slices[:, flat] * (1 - weight) + slices[:, flat + 1] * weight
+    slices, flat = volume.reshape(SIZE, -1), below + SIZE * np.arange(SIZE)[:, None]
+    return slices.take(flat, 1), slices.take(flat + 1, 1), (sources - below).clip(0, 1).astype(np.float32)
+
+
+def _moved(volume: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    first, second, weight = _neighbours(volume, sources)
+    return first + weight * (second - first)
 
 
 def _towards(borders: np.ndarray, shown: np.ndarray, excess: float) -> np.ndarray:
@@ -59,15 +64,19 @@ def conformed(hu: np.ndarray, right: np.ndarray, left: np.ndarray, heart: np.nda
     borders = found = np.interp(own_heart, own_chest, walls)
     if not chest_moves.any() and abs(np.ptp(found) - wanted) <= slack:
         return hu
-    start, tried = borders, []
+    start, lungs, tried = (
+        borders,
+        (right + 2 * left).astype(np.uint8),
+        [(abs(np.ptp(found) - wanted), behind + 0 * front)],
+    )
     for _ in range(ROUNDS):  # the measurement follows the heart's outline, so it does not move quite as its borders do
-        borders = start + (borders - start + _towards(found, heart, _beyond(np.ptp(found) - wanted, slack / 2))).clip(
-            -FARTHEST_MOVE, FARTHEST_MOVE
-        )
+        moves = borders - start + _towards(found, heart, _beyond(np.ptp(found) - wanted, slack / 2))
+        borders = start + moves.clip(-FARTHEST_MOVE, FARTHEST_MOVE)
         places = np.maximum.accumulate([walls[0], *borders.clip(walls[0] + 2, walls[1] - 2), walls[1]])
         ahead = x - np.interp(x, places, places - [own_chest[0], *own_heart, own_chest[1]])
         sources = behind + front * (ahead - behind)
-        found = np.array(heart_borders(*(_moved(lung, sources) > 0.5 for lung in (right, left))))
+        sides = np.maximum(*_neighbours(lungs, sources)[:2]) * (_moved(hu, sources) < LUNG_THRESHOLD)
+        found = np.array(heart_borders(sides == 1, sides == 2))
         tried.append((np.nan_to_num(abs(np.ptp(found) - wanted), nan=SIZE), sources))
         if not slack < tried[-1][0] < SIZE:
             break

@@ -70,14 +70,16 @@ VQGAN = {
 
 UNET = {
     "laptop": UnetSettings(steps=6000, learning_rate=3e-3, **_VARIED),
-    "refine": UnetSettings(steps=3500, learning_rate=2e-3, warmup=0.03, tissue_from=0, validate_every=3500, **_VARIED),
+    "refine": UnetSettings(
+        steps=3500, learning_rate=2e-3, warmup=0.03, tissue_from=0, holdout=0, validate_every=3500, **_VARIED
+    ),
     "long": UnetSettings(steps=12_000, learning_rate=2e-3, warmup=0.02, tissue_from=0, **_EVERYONE),
     "tiny": UnetSettings(size=UnetSize(fine=4, coarse=(4, 8, 8), depth=1), slab=4, learning_rate=1e-2, **_TINY),
 }
 
 GPT = {
     "laptop": GptSettings(steps=1800, learning_rate=3e-3, warmup=0.03, validate_every=900, **_VARIED),
-    "refine": GptSettings(steps=150, learning_rate=1e-3, warmup=0.04, most_validation_scans=2, **_VARIED),
+    "refine": GptSettings(steps=150, learning_rate=1e-3, warmup=0.04, holdout=0, most_validation_scans=2, **_VARIED),
     "long": GptSettings(steps=500, learning_rate=1e-3, warmup=0.04, **_EVERYONE),
     "paper": GptSettings(
         size=GptSize(width=512, blocks=8, heads=8, block=1, window=None, guided=False),

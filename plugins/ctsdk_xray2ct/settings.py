@@ -137,7 +137,7 @@ class GptOptions(ctsdk.Options):
     # These five act on a guided model only. With 1, 1, 0, 0 and 1 it samples as any GPT does.
     together: PositiveInt = Field(default=256, description="Positions drawn at once, up to a slice of them")
     draws: int = Field(default=16, ge=1, le=1024, description="Draws averaged for each token")
-    anchor: float = Field(default=0.45, ge=0, le=1, description="The guide's share in that average")
+    anchor: float = Field(default=0.58, ge=0, le=1, description="The guide's share in that average")
     rarity: float = Field(default=0.6, ge=0, le=2, description="How much rare codes, such as bone's, are favoured")
     feedback: float = Field(default=0.2, ge=0, le=1, description="How far earlier tokens lead away from the guide")
     guided: bool | None = Field(default=None, description="Use the ray-aligned guide. Default: if the model has one")

@@ -1,4 +1,4 @@
-"""Radiographs as users have them. The example's patient is not in the atlas."""
+"""Radiographs as users have them. The outliner was not trained on the example's patient."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ import skimage.data
 import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
 
 import ctsdk
@@ -125,6 +125,44 @@ def test_a_pa_is_mirrored_only_when_header_and_image_agree(tmp_path, pa):
         assert np.allclose(frame(pa[:, ::-1]).pa, pa[:, ::-1] / 255, atol=1e-6)
 
 
+def test_what_the_user_states_overrules_the_image(pa, lateral):
+    front, side = printed(pa), printed(lateral)
+    flipped = frame(front[:, ::-1], side, 2.5 / 3, patient_left="Left", lateral_faces="right")
+    assert flipped.changes[:2] == ["the PA was mirrored", "the lateral faced right and was mirrored"]
+    assert np.abs(flipped.pa - frame(front, pixel_size=2.5 / 3).pa).mean() < 0.002
+    assert not frame(front[:, ::-1], patient_left="right").doubts  # a heart that truly lies on the right
+    dark = frame(255 - front, side, 2.5 / 3, polarity="bone-dark", lateral_polarity="bone-bright")
+    assert [change for change in dark.changes if "inverted" in change] == ["the PA was inverted"]
+    assert frame(front, side, 2.5 / 3, lateral_pixel_size=0.9).views[1].size == 0.9
+    for bad in ({"polarity": "white"}, {"lateral_pixel_size": -1}, {"lateral_pixel_size": 0.9}):
+        with pytest.raises(ctsdk.CtsdkError, match=f"`{next(iter(bad))}`"):
+            frame(front, side, **bad)
+
+
+@pytest.mark.parametrize("size", [0.5, 1.3])
+def test_a_lateral_that_cannot_be_the_pas_is_left_out(pa, lateral, size):
+    with pytest.warns(ctsdk.CtsdkWarning, match="lateral was left out"):
+        framed = frame(printed(pa), printed(lateral), 2.5 / 3, lateral_pixel_size=size)
+    assert framed.lateral is None
+    assert np.array_equal(framed.pa, frame(printed(pa), pixel_size=2.5 / 3).pa)
+
+
+def test_coloured_arrows_are_painted_over(pa):
+    image = Image.fromarray(printed(pa)).convert("RGB")
+    for number, colour in enumerate(("red", "yellow", "blue", "lime")):
+        ImageDraw.Draw(image).line([(60 + 70 * number, 110), (100 + 70 * number, 200)], colour, 14)
+    marked, clean = (frame(given, pixel_size=2.5 / 3).pa for given in (np.asarray(image), printed(pa)))
+    assert np.quantile(np.abs(marked - clean), 0.99) < 0.08
+
+
+@pytest.mark.parametrize("side", [slice(0, 58), slice(70, 128)])
+def test_a_chest_with_one_white_side_is_framed_as_a_whole(pa, side):
+    sick = pa.copy()
+    sick[15:110, side] = np.maximum(sick[15:110, side], 0.25 * sick[15:110, side] + 150 * (sick[15:110, side] > 60))
+    framed = frame(printed(ndimage.gaussian_filter(sick, (0, 0.5))))
+    assert framed.pixel_size == pytest.approx(frame(printed(pa)).pixel_size, rel=0.08)
+
+
 def test_a_lateral_that_is_cut_short_is_continued(pa, lateral):
     side = printed(lateral)
     side[300:] = 0
@@ -152,6 +190,7 @@ def test_what_is_no_frontal_chest_radiograph_is_refused(pa, lateral, cube):
     noise = np.random.default_rng(0).random((200, 200))
     pictures = [skimage.data.camera(), skimage.data.astronaut(), skimage.data.coins(), noise, 0 * noise]
     pictures += [ndimage.gaussian_filter(cube[64], 1), np.indices((99, 99)).sum(axis=0), pa[::-1], pa.T, pa[:20]]
+    pictures += [ndimage.gaussian_filter(cube[::-1, 64], 1), skimage.data.shepp_logan_phantom(), skimage.data.moon()]
     for picture in pictures:
         with pytest.raises(ctsdk.CtsdkError, match="radiograph"):
             frame(picture)

@@ -7,6 +7,7 @@ import shutil
 import nibabel
 import numpy as np
 import pytest
+from markupsafe import escape
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -14,6 +15,7 @@ import ctsdk
 from chest import phantoms
 from ctsdk_cli.main import app
 
+pytestmark = pytest.mark.filterwarnings("ignore::ctsdk.CtsdkWarning")  # the phantom is not the example's patient
 PA, LATERAL = ctsdk.chest.example_radiographs()
 
 
@@ -34,12 +36,16 @@ def test_the_command_writes_a_volume_its_spread_and_a_report(tmp_path, fake, cub
     bead = nibabel.affines.apply_affine(image.affine, np.argwhere(image.get_fdata() > 1000).mean(axis=0))
     assert bead * (-1, -1, 1) == pytest.approx(phantoms.BEAD, abs=1)  # NIfTI's world is RAS
     low, high = result["ranges"]["lung_volume_ml"]
-    assert low < high == result["measurements"]["lung_volume_ml"] == round((cube == -850).sum() * 2.5**3 / 1000, 1)
+    assert low < result["measurements"]["lung_volume_ml"] == round((cube == -850).sum() * 2.5**3 / 1000, 1) < high
     spread = ctsdk.load(result["spread"])
-    assert (spread.data[:98].max(), spread.data.max()) == pytest.approx((0, 890 / 2**0.5))
+    assert spread.data[100, 64, 34] > 890 / 2**0.5  # where the samples differ
+    assert spread.data[64, 64, 14] > 200 > spread.data[64, 64, 24] > spread.data[64, 0, 0]  # a wall, a lung, the room
     page = (tmp_path / "out/ct.html").read_text()
     assert page.count("data:image/png") == 2
     assert "Secret" not in page
+    assert result["status"] == "check"
+    assert all(escape(warning) in page for warning in result["warnings"])
+    assert any("does not fit" in warning for warning in result["warnings"])
     for text in (page, spread.notice, image.header["descrip"].item().decode(), result["notice"]):
         assert "Synthetic, not for diagnosis" in text
 
@@ -59,7 +65,28 @@ def test_a_deterministic_generator_claims_no_certainty(fake):
     fake.stochastic = False
     with pytest.warns(ctsdk.CtsdkWarning, match="no spread"):
         result = ctsdk.generate(PA, generator="fake", samples=3)
-    assert (result.spread, result.ranges) == (None, {})
+    assert result.spread is None
+    assert all(low < result.measurements[name] < high for name, (low, high) in result.ranges.items())
+    assert result.ranges.keys() == result.measurements.keys()
+    assert any("calibrated for the bundled models" in warning for warning in result.summary()["warnings"])
+
+
+def test_ranges_are_wider_for_one_view_and_for_films(fake, pa, lateral):
+    films = [np.round(255 * (image / 255) ** 1.8).astype(np.uint8).repeat(2, 0).repeat(2, 1) for image in (pa, lateral)]
+    two, one, film = (
+        np.ptp(ctsdk.generate(*images, pixel_size=size, generator="fake").ranges["lung_volume_ml"])
+        for images, size in (((PA, LATERAL), None), ((PA,), None), (films, 1.25))
+    )
+    assert two < min(one, film)
+
+
+@pytest.mark.parametrize("tags", [{"ViewPosition": "AP"}, {"SeriesDescription": "Chest AP portable"}])
+def test_an_ap_view_is_named_and_has_no_ratio_unless_asked(tmp_path, fake, pa, tags):
+    path = phantoms.dicom(tmp_path / "a.dcm", pa, bits=8, **tags)
+    plain = json.loads(run("generate", "--pa", path, "--generator", "fake", "-o", tmp_path / "a.nii", "--json").stdout)
+    assert (plain["views"], plain["measurements"]["cardiothoracic_ratio"]) == (["ap"], None)
+    assert list(plain["ranges"]) == ["left_lung_share"]
+    assert 0.3 < ctsdk.generate(path, generator="fake", ap_ratio=True).measurements["cardiothoracic_ratio"] < 0.7
 
 
 def test_a_failure_leaves_no_output(tmp_path, fake, monkeypatch):
@@ -75,7 +102,6 @@ def test_a_failure_leaves_no_output(tmp_path, fake, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
-@pytest.mark.filterwarnings("ignore::ctsdk.CtsdkWarning")
 def test_a_table_of_cases_goes_on_past_bad_ones(tmp_path, fake, pa):
     Image.fromarray(pa).save(tmp_path / "pa.png")
     (tmp_path / "Secret's (é).png").write_text("no image")
@@ -84,8 +110,11 @@ def test_a_table_of_cases_goes_on_past_bad_ones(tmp_path, fake, pa):
     done = run("generate", "--cases", tmp_path / "cases.csv", "--generator", "fake", "-o", tmp_path / "out")
     rows = table(tmp_path / "out/measurements.csv")
     assert done.exit_code == 1
-    assert [row["status"] for row in rows] == ["failed", "ok", "failed", "failed", "ok"]
-    assert (rows[1]["case"], rows[1]["chest_width_mm"], rows[4]["chest_width_mm"]) == ("'=1+1", "250.0", "")
+    assert [row["status"] for row in rows] == ["failed", "check", "failed", "failed", "check"]
+    assert (rows[1]["case"], rows[4]["chest_width_mm"]) == ("'=1+1", "")
+    assert float(rows[1]["chest_width_mm_low"]) < float(rows[1]["chest_width_mm"]) < 320
+    assert "does not fit the PA" in rows[1]["warnings"]
+    assert 0 < float(rows[1]["frontal_overlap"]) < 1
     assert "does not exist" in rows[2]["error"]
     assert "Secret" not in str(rows)
     assert ctsdk.load(tmp_path / "out" / rows[4]["volume"]).data.shape == (128, 128, 128)

@@ -37,7 +37,7 @@ def test_cached_and_uncached_decoding_agree(name, views):
     sampler, cached = Sampler(GptOptions(draws=1, anchor=0), seed=0), []
 
     def choose(logits, codes):
-        cached.append(logits)
+        cached.append(logits.clone())
         return sampler(logits, codes)
 
     known = torch.randint(CODES, (2, views * gpt.per_view))
@@ -50,7 +50,20 @@ def test_cached_and_uncached_decoding_agree(name, views):
     if missing:
         torch.testing.assert_close(torch.cat(cached[:missing], 1), radiograph_logits[:, -missing:])
     # A guided model's logits are differences of terms in the thousands, so rounding is relative to the largest.
-    assert (torch.stack(cached[missing:], 1) - ct_logits).abs().max() < 1e-5 * ct_logits.abs().max()
+    assert (torch.cat(cached[missing:], 1) - ct_logits).abs().max() < 1e-5 * ct_logits.abs().max()
+
+
+def test_a_slice_drawn_at_once_equals_its_positions_drawn_in_turn_without_feedback():
+    gpt, guide = build(SIZES["guided"])
+    known, calls = torch.randint(CODES, (2, gpt.prefix)), []
+
+    def choose(logits, codes):
+        calls.append(logits)
+        return logits.argmax(-1)
+
+    together, in_turn = (gpt.sample(known, guide, choose, 0, count)[1] for count in (256, 1))
+    assert len(calls) == 4 + 4**3
+    assert together.equal(in_turn)
 
 
 @pytest.mark.parametrize("name", SIZES)

@@ -8,7 +8,6 @@ from ctsdk_xray2ct.density import to_density, to_hu, to_views
 from ctsdk_xray2ct.fit import fit
 from ctsdk_xray2ct.networks.vqgan import Codebook
 from ctsdk_xray2ct.training.optimizers import Muon
-from ctsdk_xray2ct.training.warp import Patient, warp
 
 CPU = torch.device("cpu")
 
@@ -37,19 +36,6 @@ def test_the_fit_does_not_take_a_tone_curve_or_a_marker_for_anatomy(chest, radio
 def test_unprepared_radiographs_are_refused(image):
     with pytest.raises(ctsdk.CtsdkError, match="not a prepared radiograph"):
         to_views(image, None, CPU)
-
-
-def test_warps_give_other_chests_and_mirror_on_request(chest):
-    patient = Patient.from_hu(np.pad(chest, ctsdk.chest.MARGIN, mode="edge"))
-
-    def warped(seed, mirrored=False):
-        density = warp(patient, np.random.default_rng(seed), loose=False, single=False, mirrored=mirrored)
-        return to_hu(torch.from_numpy(density)[None, None])[0]
-
-    lungs = [ctsdk.chest.lung_mask(hu) for hu in (chest, warped(0), warped(1))]
-    assert all(0.6 < ctsdk.chest.dice(lungs[i], lungs[i - 1]) < 0.97 for i in range(3))
-    # The nodes span one voxel more than the cube, so the mirror image is one voxel off.
-    assert np.abs(warped(0, mirrored=True)[..., :0:-1] - warped(0)[..., 1:]).mean() < 0.1
 
 
 def test_unused_codes_move_to_the_data():

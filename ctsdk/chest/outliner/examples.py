@@ -11,7 +11,7 @@ from ctsdk.chest.anatomy import LUNG_THRESHOLD, lung_mask
 from ctsdk.chest.constants import MARGIN
 from ctsdk.chest.dataset import Case
 from ctsdk.chest.outliner import others
-from ctsdk.chest.outliner.window import DEEPEST_LUNG_MM, KINDS, MAPS, SIDE, USUAL_SPAN, standardised
+from ctsdk.chest.outliner.window import DEEPEST, KINDS, MAPS, SIDE, USUAL_SPAN, breadth, standardised
 from ctsdk.chest.projection import VIEWS, WATER_ATTENUATION, View
 from ctsdk.chest.synthesis import film
 from ctsdk.chest.synthesis.cone import Paths, project
@@ -85,6 +85,13 @@ def _film(paths: Paths, box: np.ndarray, view: View, rng: np.random.Generator) -
     return film.exposed(paths, box, view, PIXEL_SIZE, rng)
 
 
+def _maps(paths: Paths, other: Paths) -> np.ndarray:
+    """One view cannot tell how deep a chest is, but it can tell how much of the other view's breadth a ray crosses."""
+    deepest = DEEPEST * PIXEL_SIZE * max(breadth(other.lung > LEAST_LUNG_MM, other.lung), 1)
+    outlines = paths.lung / (2 * LEAST_LUNG_MM), paths.aerated / (2 * LEAST_LUNG_MM), paths.heart / HEART_PLATE_MM
+    return np.array([*outlines, paths.lung / deepest, paths.aerated / deepest]).clip(0, 1)
+
+
 class Examples:
     """Examples from a pool of chests. Each is made when it is first needed, from its number alone."""
 
@@ -121,8 +128,7 @@ class Examples:
         if other < 1:
             kind, image = KINDS.index("other"), np.rot90(image, int(rng.integers(1, 4)) * (0.75 <= other <= 0.9))
         else:
-            edges = paths.lung / (2 * LEAST_LUNG_MM), paths.aerated / (2 * LEAST_LUNG_MM), paths.heart / HEART_PLATE_MM
-            full = np.array([edges[0], paths.lung / DEEPEST_LUNG_MM, *edges[1:]]).clip(0, 1)
+            full = _maps(paths, Paths(*chest.paths[VIEWS[view == "pa"]].astype(np.float32)))
             maps = _warped(list(ndimage.gaussian_filter(full, (0, 0.8, 0.8))), SIDE // 2, matrix, centre)
         if mirrored:
             image, maps = image[:, ::-1], maps[..., ::-1]

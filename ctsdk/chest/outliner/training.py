@@ -75,7 +75,7 @@ class OutlinerJob(TrainingJob):
         errors = F.binary_cross_entropy_with_logits(logits.maps, maps, reduction="none").mean((2, 3))
         # Outlines are only ever drawn with bone bright, and the heart's only on a frontal view.
         drawn, frontal = chest & ~inverted, (kind == KINDS.index("pa")) & ~inverted
-        weights = torch.stack([drawn, 4 * drawn, drawn, 4 * frontal], 1)
+        weights = torch.stack([drawn, drawn, 4 * frontal, 4 * drawn, 8 * drawn], 1)
         return {
             "kind": F.cross_entropy(logits.kind, kind, label_smoothing=0.02) / 2,
             "hanging": (hanging * chest).mean() / 2,

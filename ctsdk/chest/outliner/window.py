@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from ctsdk.chest.anatomy import spanned
+
 SIDE = 128  # pixels
 KINDS = ("pa", "lateral", "other")
-MAPS = ("lungs", "depth", "aerated", "heart")
-DEEPEST_LUNG_MM = 300  # on a ray, where the map of depth is 1
+# Three outlines, then the length of each ray within the lungs, and within what is aerated of them.
+MAPS = ("lungs", "aerated", "heart", "depth", "air")
+DEEPEST = 1.3  # the length at which those two are 1, in the lungs' `breadth` in the other view
 USUAL_SPAN = 1.4  # of a close look's window, in the longer side of the lungs' box
 
 
@@ -24,6 +27,11 @@ def standardised(pixels: np.ndarray, seen: np.ndarray) -> np.ndarray:
         for scale in (values, (counts.cumsum() - counts / 2)[level]):
             out[seen] += (scale - scale.mean()) / (2 * scale.std() + 1e-6)
     return out
+
+
+def breadth(outline: np.ndarray, depth: np.ndarray) -> float:
+    """The lungs' span along a row in pixels, as a mean over their volume."""
+    return float(np.average(spanned(outline).sum(axis=1), weights=(depth * outline).sum(axis=1) + 1e-9))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,10 @@ from ctsdk_xray2ct.networks.layers import Residual, Up, channels_last, conv, nor
 from ctsdk_xray2ct.settings import UnetSize
 
 _MISFIT_GAIN = 30.0  # brings the difference of two mean densities to the size of other features
-# Simulated radiographs arrive in their own 8 bits, and get the benefit of the doubt. Real ones have been resampled
-# and given a ray sum's histogram, after which they can score almost 0.
-_LEAST_LINEAR, _LEAST_LINEAR_IN_8_BITS = 2.0, -6.0
+# Ray sums arrive in their own 8 bits, and get the benefit of the doubt. The readers' logit cannot decide alone: a film
+# that has been given a ray sum's histogram can score as high as one.
+_LEAST_LINEAR = -6.0
+_ROW_SUM_ROUNDING = 1e-4
 
 
 class Reading(NamedTuple):
@@ -193,10 +194,13 @@ class Unet(nn.Module):
 
     def is_linear(self, views: list[Tensor]) -> bool:
         """Whether the views look like plain ray sums, rather than real radiographs."""
+        rows, levels = [view.mean(-1, keepdim=True) / total(view) for view in views], 255 * torch.cat(views)
+        if len(views) == 2 and (rows[0] - rows[1]).abs().mean() < _ROW_SUM_ROUNDING:
+            return True
+        if (levels - levels.round()).abs().max() > 0.01:
+            return False
         logits = [read(view).linear for read, view in zip(self.readers, views, strict=False)]
-        levels = 255 * torch.cat(views)
-        untouched = (levels - levels.round()).abs().max() < 0.01
-        return bool(torch.cat(logits).mean() > (_LEAST_LINEAR_IN_8_BITS if untouched else _LEAST_LINEAR))
+        return bool(torch.cat(logits).mean() > _LEAST_LINEAR)
 
     def estimate(self, views: list[Tensor], linear: bool) -> Tensor:
         """The whole volume: the mean of the estimates for the chest and for its mirror image."""
