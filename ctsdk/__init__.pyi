@@ -44,13 +44,14 @@ from .geometry.trajectory import Trajectory as Trajectory
 from .importing.importing import import_kind as import_kind
 from .importing.importing import import_scan as import_scan
 from .inspection.examination import Examination as Examination
+from .inspection.examining import InspectionSettings as InspectionSettings
+from .inspection.examining import examine as examine
 from .inspection.findings import Defect as Defect
 from .inspection.findings import Deviation as Deviation
 from .inspection.findings import Findings as Findings
 from .inspection.findings import Inspection as Inspection
 from .inspection.findings import Inspections as Inspections
-from .inspection.inspecting import InspectionSettings as InspectionSettings
-from .inspection.inspecting import examine as examine
+from .inspection.findings import SurfaceMap as SurfaceMap
 from .inspection.inspecting import inspect as inspect
 from .inspection.inspector import Inspector as Inspector
 from .inspection.region import SearchRegion as SearchRegion
@@ -97,7 +98,10 @@ from .reconstruction.truncation import overflowing_rays as overflowing_rays
 from .registration.model import Model as Model
 from .scaffold.package import new_plugin as new_plugin
 from .simulation.simulating import simulate as simulate
+from .surfaces.morphology import cores as cores
+from .surfaces.shapes import Shape as Shape
 from .training.starting import train as train
+from .viewing.viewing import view as view
 
 # The type of these two results depends on `kind`. That is said here, since the registry lies below some of the kinds.
 if not t.TYPE_CHECKING:

@@ -10,7 +10,18 @@ from typing import Any
 import typer
 
 import ctsdk
-from ctsdk_cli import chest, evaluation, extending, files, inspection, planning, reconstruction, simulation, training
+from ctsdk_cli import (
+    chest,
+    evaluation,
+    extending,
+    files,
+    inspection,
+    planning,
+    reconstruction,
+    simulation,
+    training,
+    viewing,
+)
 from ctsdk_cli.wording import with_flags
 
 app = typer.Typer(
@@ -22,7 +33,18 @@ app = typer.Typer(
 )
 
 
-for commands in (planning, simulation, inspection, reconstruction, files, chest, training, evaluation, extending):
+for commands in (
+    planning,
+    simulation,
+    inspection,
+    reconstruction,
+    files,
+    viewing,
+    chest,
+    training,
+    evaluation,
+    extending,
+):
     app.add_typer(commands.app)
 
 

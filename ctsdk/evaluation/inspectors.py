@@ -21,8 +21,8 @@ from ctsdk.evaluation.plugins import write_scores
 from ctsdk.evaluation.seeding import SeededSimulation, placed
 from ctsdk.geometry.ball import Ball
 from ctsdk.inspection.examination import Examination
+from ctsdk.inspection.examining import DEFAULT_INSPECTOR, Examiner, InspectionSettings
 from ctsdk.inspection.findings import Defect
-from ctsdk.inspection.inspecting import DEFAULT_INSPECTOR, Examiner, InspectionSettings
 from ctsdk.inspection.inspector import Inspector
 from ctsdk.interfaces.registry import check_settings, create_plugin
 from ctsdk.io.files import loaded

@@ -10,12 +10,13 @@ from ctsdk._base.filters import sample
 from ctsdk.data.part import Part
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
-from ctsdk.geometry.sphere import fibonacci_sphere, perpendiculars
+from ctsdk.geometry.sphere import perpendiculars
 from ctsdk.inspection.findings import place
-from ctsdk.inspection.region import SearchRegion
+from ctsdk.inspection.region import SearchRegion, in_fixture
 from ctsdk.registration.comparison import difference
 from ctsdk.registration.model import Model
 from ctsdk.registration.registration import Registration
+from ctsdk.surfaces.points import moved
 
 
 class Examination:
@@ -90,13 +91,7 @@ class Examination:
 
     def in_fixture(self, points: np.ndarray, margin: float) -> np.ndarray:
         """Whether each of (n, 3) points lies within `margin` of the fixture that the user named, if any."""
-        held = np.zeros(len(points), bool)
-        if self._fixture is not None:
-            pose = self.registration.pose @ self.to_cad
-            in_rig, filled = points @ pose[:3, :3].T + pose[:3, 3], self._fixture.fractions.sum(axis=0)
-            for step in np.vstack([np.zeros(3), margin * fibonacci_sphere(26)]):
-                held |= sample(np.pad(filled, 1), self._fixture.grid.index(in_rig + step) + 1) > 0.1
-        return held
+        return in_fixture(self._fixture, moved(points, self.registration.pose @ self.to_cad), margin)
 
     @cached_property
     def survey(self) -> tuple[np.ndarray, float]:

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.ball import Ball
+from ctsdk.surfaces.points import moved
 
 Point = tuple[float, float, float]
 VERDICTS = ("pass", "inconclusive", "fail")  # from best to worst
 KINDS = ("pore", "inclusion", "crack", "cluster", "missing", "extra")
+VOIDS = ("pore", "cluster", "crack")  # which make up the porosity
 COLUMNS = (
     "scan", "verdict", "smallest_visible", "kind", "x", "y", "z", "diameter", "score", "contrast", "deviation",
-    "reason", "length", "volume", "depth", "porosity",
+    "reason", "length", "volume", "depth", "porosity", "sphericity", "rule", "serial",
 )  # fmt: skip
 
 
@@ -35,6 +39,9 @@ class Defect:
         length: Its longest extent. Left out, it is `diameter`.
         depth: The material between it and the surface; 0 if it reaches that.
         scores: A small map around it for the report: of the score, or of the difference from the model.
+        sphericity: The area of the ball of its volume, over its own; None if that was not measured.
+        outline: (n, 3) points on its surface. Without them, the rules take it for a ball as wide as its `length`.
+        rule: The acceptance rule that it breaks, if any.
 
     >>> round(Defect("pore", (0, 0, 0), diameter=2, score=9, contrast=-1).volume, 2)
     4.19
@@ -48,6 +55,9 @@ class Defect:
     scores: Volume | None = field(default=None, repr=False, compare=False)
     length: float = 0.0
     depth: float = 0.0
+    sphericity: float | None = None
+    outline: np.ndarray | None = field(default=None, repr=False, compare=False)
+    rule: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "length", self.length or self.diameter)
@@ -62,9 +72,17 @@ class Defect:
         """The ball of its volume."""
         return Ball(*self.position, self.diameter / 2)
 
+    def moved(self, pose: np.ndarray) -> "Defect":
+        """In the coordinates to which a 4 x 4 matrix leads. Its map cannot be turned, and is then left out."""
+        if np.array_equal(pose, np.eye(4)):
+            return self
+        x, y, z = moved(np.array([self.position]), pose)[0].tolist()
+        outline = None if self.outline is None else moved(self.outline, pose)
+        return replace(self, position=(x, y, z), outline=outline, scores=None)
+
     def summary(self) -> dict[str, Any]:
         """As JSON."""
-        plain = {key: value for key, value in vars(self).items() if key != "scores"}
+        plain = {key: value for key, value in vars(self).items() if key not in ("scores", "outline")}
         return plain | {"position": list(self.position), "volume": self.volume}
 
 
@@ -111,13 +129,43 @@ class Findings:
 
 
 @dataclass(frozen=True, eq=False)
+class SurfaceMap:
+    """A volume's surface, point by point and in mm. NaN stands for what could not be measured.
+
+    Attributes:
+        points: (n, 3), in CAD coordinates if there is a model.
+        deviation: How far each lies outside the model's surface.
+        thickness: That of the wall beneath each.
+
+    >>> SurfaceMap(np.zeros((1, 3)), np.array([0.1]), np.array([np.nan])).summary()
+    {'deviation': {'min': 0.1, 'median': 0.1, 'max': 0.1}, 'wall_thickness': None}
+    """
+
+    points: np.ndarray
+    deviation: np.ndarray
+    thickness: np.ndarray
+
+    def summary(self) -> dict[str, Any]:
+        """As JSON. The extremes leave out a thousandth of the points each, which is where the noise has its own."""
+
+        def spread(values: np.ndarray) -> dict[str, float] | None:
+            if not len(values := values[np.isfinite(values)]):
+                return None
+            return dict(zip(("min", "median", "max"), np.quantile(values, (0.001, 0.5, 0.999)).tolist(), strict=True))
+
+        return {"deviation": spread(self.deviation), "wall_thickness": spread(self.thickness)}
+
+
+@dataclass(frozen=True, eq=False)
 class Inspection:
-    """The findings in one scan. `verdict` is "pass", "fail" or "inconclusive", and `reason` says why.
+    """The findings in one scan or volume. `verdict` is "pass", "fail" or "inconclusive", and `reason` says why.
 
     `smallest_visible` is the diameter from which a pore is found 9 times in 10, at the worst place inspected; None if
     no pore would be. `pore_score` is the highest score of a pore, also if that is below `threshold`.
     A scan of a batch that could not be inspected is inconclusive, and has an `error`. `porosity` is the void of
-    pores, clusters and cracks, in percent of the regions' material and void.
+    pores, clusters and cracks, in percent of the regions' material and void. `broken` has a sentence for each
+    acceptance rule that is broken. For a volume, `measurements` has the part's size and the volume's quality, and
+    `surface_map` the deviation and the wall thickness at each point.
 
     >>> found = ctsdk.inspect(*ctsdk.testing.InspectorContract.case(pore=True))
     >>> found.verdict, [defect.kind for defect in found.defects]
@@ -138,10 +186,15 @@ class Inspection:
     registration: dict[str, Any] = field(default_factory=dict, repr=False)
     error: str | None = None
     porosity: float | None = None
+    broken: tuple[str, ...] = ()
+    serial: str | None = None
+    measurements: dict[str, Any] = field(default_factory=dict, repr=False)
+    surface_map: SurfaceMap | None = field(default=None, repr=False)
 
     def summary(self) -> dict[str, Any]:
+        plain = {key: value for key, value in vars(self).items() if key != "surface_map"}
         lists = {name: [item.summary() for item in getattr(self, name)] for name in ("defects", "surface")}
-        return vars(self) | lists | {"regions": [list(region) for region in self.regions]}
+        return plain | lists | {"regions": [list(region) for region in self.regions], "broken": list(self.broken)}
 
     def rows(self) -> list[dict[str, Any]]:
         """Of a table with `COLUMNS`: one for each defect and each deviation, or else one for the verdict alone."""

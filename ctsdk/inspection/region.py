@@ -1,15 +1,50 @@
 """Where to look: some regions, or the whole part."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ctsdk._base.errors import CtsdkError
+from ctsdk._base.filters import sample
+from ctsdk.data.part import Part
 from ctsdk.geometry.ball import Ball
+from ctsdk.geometry.sphere import fibonacci_sphere
 from ctsdk.registration.model import Model
 
 DRAWN, FEWEST_DRAWN = 60_000, 2000  # random points, in all and in each region
 KEPT = 12_000
+
+Mask = Callable[[np.ndarray], np.ndarray]  # whether something holds of each of (n, 3) points
+
+
+def within(balls: Sequence[Ball], points: np.ndarray, margin: float | np.ndarray = 0) -> np.ndarray:
+    """Whether each of (n, 3) points lies in one of the balls, or within `margin` mm of one."""
+    held = np.zeros(len(points), bool)
+    for ball in balls:
+        held |= np.linalg.norm(points - ball.center, axis=-1) <= ball.radius + margin
+    return held
+
+
+def volume_within(balls: Sequence[Ball], counts: Mask, bounds: np.ndarray) -> float:
+    """The mm³ of the points in any of the balls for which `counts` holds. It does so nowhere beyond `bounds`."""
+    total = 0.0
+    for number, ball in enumerate(balls):
+        box = ball.bounds.clip(*bounds)
+        points = np.random.default_rng(0).uniform(*box, (DRAWN, 3))
+        points = points[within([ball], points) & ~within(balls[:number], points)]
+        total += float(np.ptp(box, axis=0).prod() * counts(points).sum() / DRAWN)
+    return total
+
+
+def in_fixture(fixture: Part | None, points: np.ndarray, margin: float) -> np.ndarray:
+    """Whether each of (n, 3) points lies within `margin` mm of the fixture, if there is one."""
+    held = np.zeros(len(points), bool)
+    if fixture is not None:
+        filled = np.pad(fixture.fractions.sum(axis=0), 1)
+        for step in np.vstack([np.zeros(3), margin * fibonacci_sphere(26)]):
+            held |= sample(filled, fixture.grid.index(points + step) + 1) > 0.1
+    return held
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +77,7 @@ class SearchRegion:
 
     def holds(self, points: np.ndarray, margin: float = 0) -> np.ndarray:
         """Whether each of (n, 3) points lies in a region, or within `margin` mm of one."""
-        held = np.full(len(points), not self.balls)
-        for ball in self.balls:
-            held |= np.square(points - ball.center).sum(axis=-1) <= (ball.radius + margin) ** 2
-        return held
+        return within(self.balls, points, margin) if self.balls else np.ones(len(points), bool)
 
     def buried(self, points: np.ndarray, depth: float) -> np.ndarray:
         """Where thick walls have closed a gap, the fitted model is too unsure to look for defects."""

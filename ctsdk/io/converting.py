@@ -15,7 +15,9 @@ from ctsdk.geometry.grid import Grid
 from ctsdk.interfaces.registry import Settings
 from ctsdk.io.files import KINDS, check_options, claim_output, extensions, kind_of, load, read_geometry, save
 from ctsdk.io.formats.poses import pixel_pitch
-from ctsdk.io.guard import check_extension, guarded
+from ctsdk.io.guard import check_extension, claim, guarded
+from ctsdk.io.likenesses import LIKENESSES, write_likeness
+from ctsdk.io.outputs import staged
 from ctsdk.io.ownership import MODEL_DESCRIPTION
 from ctsdk.physics.scanner import Scanner
 
@@ -63,7 +65,8 @@ def export(
     """Convert a part, plan, scan or volume to another format. Scans and volumes stream.
 
     In a volume's format, a part is its attenuation at 100 keV with its pores. A scan is its line integrals in .npy
-    and .tif, and its views in a plan's format.
+    and .tif, and its views in a plan's format. A volume or a part also gives its closed surface in .stl and .ply, and
+    three slices in .png.
 
     Args:
         source: The object, or its file.
@@ -80,9 +83,11 @@ def export(
     >>> ctsdk.load(ctsdk.export(gear, "gear.nii.gz"), "volume").grid.matches(gear.grid)
     True
     """
-    check_extension(output, extensions())
-    kinds = [kind for kind in KINDS if Path(output).name.lower().endswith(tuple(extensions(kind)))]
-    claim_output(output, kinds[0], force)
+    check_extension(output, [*extensions(), *LIKENESSES])
+    if kinds := [kind for kind in KINDS if Path(output).name.lower().endswith(tuple(extensions(kind)))]:
+        claim_output(output, kinds[0], force)
+    else:
+        claim(output, force)
     check_options(options, [source], output)
 
     if scanner is not None:
@@ -95,6 +100,8 @@ def export(
             raise CtsdkError("`voxel_size` is for a volume whose file gives none. Leave it out.")
         value = replace(value, grid=Grid(value.grid.shape, voxel_size), placed=True)
 
+    if not kinds:
+        return _likeness(value, output, force)
     if kind_of(value) == "part" and "part" not in kinds and "volume" in kinds:
         value = value.attenuation()
     elif kind_of(value) == "scan" and suffix(output) in STACKS:
@@ -104,6 +111,16 @@ def export(
     elif kind_of(value) == "scan" and "scan" not in kinds:
         raise CtsdkError(f"{output} cannot hold a scan. Use .zarr, .npy or .tif, or reconstruct it first.")
     return save(value, output, force, options=options)
+
+
+def _likeness(value: Any, output: PathLike, force: bool) -> Path:
+    if is_part := kind_of(value) == "part":
+        value = value.attenuation() if suffix(output) == ".png" else Volume(value.flawed().sum(axis=0), value.grid)
+    elif kind_of(value) != "volume":
+        raise CtsdkError(f"{output} shows a volume or a part. Use `ctsdk view` to look at a scan or a plan.")
+    with staged(output, force) as draft:
+        write_likeness(draft, value, is_part)
+    return Path(output)
 
 
 def _with_scanner(source: Any, scanner: Scanner, options: Settings) -> Plan:

@@ -11,7 +11,6 @@ from ctsdk_inspect.indications import FAINTEST_VOID, Indication, Indications
 from ctsdk_inspect.pores import PoreSearch
 from ctsdk_inspect.residuals import pyramid
 from ctsdk_inspect.sensitivity import smallest_visible
-from ctsdk_inspect.shapes import across
 from ctsdk_inspect.volume import MOST_VIEWS, DifferenceVolume, difference_volume
 
 DENSE_FIXTURE = 0.3  # of the part's attenuation; foam is far below it
@@ -103,8 +102,7 @@ def _described(
     shape, grid, sign = indication.shape, volume.grid, indication.sign
     gain, score = volume.refitted(examination.backend, shape, sign)
     mass = shape.mass * gain
-    diameter = across(min(mass, shape.mask.sum()) if sign < 0 or shape.peak > 1 else shape.mask.sum(), shape.axes)
-    length = math.sqrt(max(shape.length**2 - (2.35 * blur) ** 2 * (shape.peak < 0.5), 0))  # less what blur adds
+    diameter = shape.across(min(mass, shape.mask.sum()) if sign < 0 or shape.peak > 1 else shape.mask.sum())
     points = grid.point(shape.voxels)
     depth = 0.0
     if not indication.is_open:
@@ -114,8 +112,8 @@ def _described(
     x, y, z = grid.point(shape.center).tolist()
     return ctsdk.Defect(
         indication.kind, (x, y, z), diameter * volume.voxel, score,
-        max(sign * shape.peak, -1.0), picture, max(length, diameter) * volume.voxel,
-        float(depth),
+        max(sign * shape.peak, -1.0), picture, max(shape.sharp_length(blur), diameter) * volume.voxel,
+        float(depth), None if examination.flat else shape.sphericity(blur), grid.point(shape.rim),
     )  # fmt: skip
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 import ctsdk
-from ctsdk_inspect.shapes import Shape, cores, shapes
+from ctsdk import Shape, cores
 from ctsdk_inspect.volume import MOST_SHRINKAGE, DifferenceVolume
 
 FAINTEST_VOID, FAINTEST_INCLUSION = 0.025, 0.1  # of the material; the model's own errors reach about half of these
@@ -88,7 +88,7 @@ class Indications:
         """Voids at the surface, and clear ones. The fitted surface has taken up some, so all the change counts."""
         least = 0.7 * self._size**self._axes * (math.pi / 12 if self._axes == 3 else math.pi / 8)  # nearly a half ball
         lost = -self._change
-        for shape in shapes(mask & (lost > self._beside / 2) & ~self._taken, lost):
+        for shape in Shape.connected(mask & (lost > self._beside / 2) & ~self._taken, lost):
             if shape.mass < min(least, LEAST_MASS) or shape.peak < faintest:
                 continue
             is_open, is_cut = self._is_open(shape), self._is_cut(shape)
@@ -145,7 +145,7 @@ class Indications:
         shown = ndimage.binary_erosion(
             volume.seen > 0.5 * volume.seen.max(), np.ones((3 * (self._axes - 2) or 1, 3, 3))
         )
-        for shape in shapes(mask, added):
+        for shape in Shape.connected(mask, added):
             if shape.mass < LEAST_MASS:
                 continue
             if not self._is_deep(shape, 1):
@@ -169,7 +169,7 @@ class Indications:
             & ~self._taken
             & (amounts > self._beside * (1 if sign > 0 else 0.5))
         )
-        for shape in sorted(shapes(mask, amounts, gap=True), key=lambda shape: -shape.mass):
+        for shape in sorted(Shape.connected(mask, amounts, gap=True), key=lambda shape: -shape.mass):
             if shape.mass < LEAST_MASS or self._taken[shape.window][shape.mask].mean() > 0.5:
                 continue
             gain, score = self._volume.refitted(self._examination.backend, shape, sign)
@@ -192,7 +192,7 @@ class Indications:
         )
         mask = (np.abs(heights) < shape.thickness / 2 + 0.5) & (-self._change > 0.35 * shape.peak)
         mask[shape.window] |= shape.mask
-        parts = list(shapes(mask, -self._change, gap=True))
+        parts = list(Shape.connected(mask, -self._change, gap=True))
         # Where a bore or a pocket parts it, a crack goes on behind that.
         joined = [each for each in parts if each.mass >= LEAST_MASS and self._interior[each.window][each.mask].any()]
         mask[:] = False

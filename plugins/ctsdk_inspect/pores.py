@@ -138,7 +138,8 @@ class PoreSearch:
         picture = Volume(scores.map(grid, self._backend, attenuation), grid, None)
         kind = "pore" if response < 0 else "inclusion"
         x, y, z = ball.center.tolist()
-        self.defects.append(Defect(kind, (x, y, z), 2 * radius, score, max(contrast, -1.0), picture, depth=depth))
+        contrast = max(contrast, -1.0)
+        self.defects.append(Defect(kind, (x, y, z), 2 * radius, score, contrast, picture, depth=depth, sphericity=1.0))
         self.pore_score = max(self.pore_score, score * (kind == "pore"))
 
     def _mark(self, ball: Ball, contrast: float) -> Deviation:

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 import ctsdk
+from ctsdk import Shape
 from ctsdk_inspect.residuals import Residuals
-from ctsdk_inspect.shapes import Shape
 from ctsdk_inspect.variation import shrink
 
 EDGES, SIZE = 1.0, 0.3  # a shape of any size then needs about five standard deviations

@@ -1,4 +1,4 @@
-"""CAD files as closed, consistently oriented meshes in mm."""
+"""CAD files as closed, consistently oriented meshes in mm, and surfaces as STL and PLY files."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -44,6 +44,29 @@ def read_mesh(path: Path, units: str | None = None) -> trimesh.Trimesh:
         mesh.merge_vertices(digits_vertex=6 - int(np.log10(max(size.max() * scale, 1e-9))))
     closed = _closed(path, mesh)
     return closed if suffix(path) in SOLIDS else _hollowed(path, closed, np.asarray(mesh.vertex_attributes["body"]))
+
+
+def write_mesh(path: Path, points: np.ndarray, faces: np.ndarray, notice: str = "", **values: np.ndarray) -> None:
+    """Binary, in mm. A PLY file also keeps `values` for each point."""
+    pieces = np.array_split(faces, len(faces) // 2**18 + 1)
+    with path.open("wb") as file:
+        if suffix(path) == ".stl":
+            file.write(f"ctsdk, mm. {notice}".encode()[:80].ljust(80) + len(faces).to_bytes(4, "little"))
+            for piece in pieces:
+                rows, corners = np.zeros(len(piece), "3<f4, (3,3)<f4, <u2"), points[piece]
+                rows["f0"], rows["f1"] = trimesh.unitize(trimesh.triangles.cross(corners)), corners
+                file.write(rows.data)
+            return
+        header = [
+            "ply", "format binary_little_endian 1.0", f"comment {' '.join(['ctsdk, mm.', *notice.split()])}",
+            f"element vertex {len(points)}", *(f"property float {name}" for name in (*"xyz", *values)),
+            f"element face {len(faces)}", "property list uchar int vertex_indices", "end_header\n",
+        ]  # fmt: skip
+        file.write("\n".join(header).encode() + np.column_stack([points, *values.values()]).astype("<f4").tobytes())
+        for piece in pieces:
+            rows = np.full(len(piece), 3, "u1, 3<i4")
+            rows["f1"] = piece
+            file.write(rows.data)
 
 
 def _scale(path: Path, size: np.ndarray, declared: str | None, given: str | None) -> float:

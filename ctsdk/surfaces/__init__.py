@@ -1,0 +1,1 @@
+"""From a volume's grey values to its material, its voids and its surface."""
