@@ -40,15 +40,13 @@ def scattered_pores(body, diameters, random, gap, reach):
     return pores
 
 
-def surface_errors(body, points, directions, reach):
-    """The distance from each point to the true surface, along the nearest of the axes of the solids or `directions`."""
-    steps = np.linspace(0, reach, 61)[1:]
-    errors, start = np.full(len(points), float(reach)), solids.inside(body, points)
-    for direction in directions:
-        for sign in (-1, 1):
-            crossed = (
-                solids.inside(body, points[:, None] + sign * steps[:, None] * direction[:, None]) != start[:, None]
-            )
-            first = np.where(crossed.any(axis=1), steps[crossed.argmax(axis=1)] - steps[0] / 2, reach)
-            errors = np.minimum(errors, first)
-    return errors
+def surface_errors(body, points, reach):
+    """The distance from each point to the true surface: the radius at which a sphere around it first meets that."""
+    directions = np.random.default_rng(0).normal(size=(200, 3))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    start, low, high = solids.inside(body, points), np.zeros(len(points)), np.full(len(points), float(reach))
+    for _ in range(9):
+        middle = (low + high) / 2
+        met = (solids.inside(body, points[:, None] + middle[:, None, None] * directions) != start[:, None]).any(axis=1)
+        low, high = np.where(met, low, middle), np.where(met, middle, high)
+    return high

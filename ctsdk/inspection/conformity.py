@@ -17,7 +17,7 @@ from ctsdk.registration.nominal import Nominal
 from ctsdk.registration.registration import LEAST_MATCH
 from ctsdk.surfaces.morphology import dilated
 from ctsdk.surfaces.points import SurfacePoints, moved
-from ctsdk.surfaces.segmentation import Segmentation
+from ctsdk.surfaces.segmentation import OUTSIDE, Segmentation
 from ctsdk.surfaces.shapes import Shape
 
 MATCHING = 0.025  # of the model's length: how far from it a surface still is that of the same part
@@ -101,8 +101,8 @@ class Conformity:
         for z in range(grid.shape[0]):
             points = grid.point(np.mgrid[z : z + 1, : grid.shape[1], : grid.shape[2]].reshape(3, -1).T)
             drawn[z].flat = self._nominal.field.at(moved(points, self.to_cad)).clip(0, 1)
-            is_void = self.segmentation.label_at(points) > 0
-            real[z].flat = np.where(is_void, drawn[z].flat, self.segmentation.field.at(points).clip(0, 1))
+            shares, outside = self.segmentation.field.at(points), self.segmentation.label_at(points) == OUTSIDE
+            real[z].flat = np.where(outside | (shares > 0.5), shares.clip(0, 1), drawn[z].flat)  # without the pores
         reach = max(round(skin / grid.voxel_size[0]), 1)
         self._holder_reach, found = (2 * reach + 2) * grid.voxel_size[0], []
         for sign, was, now in (-1, drawn, real), (1, real, drawn):

@@ -46,7 +46,10 @@ def patches(surface: SurfacePoints, offsets: np.ndarray, finest: float) -> list[
         if not len(off):
             continue
         pairs = off.tree.query_pairs(1.5 * off.pitch, output_type="ndarray")
-        labels = connected_components(coo_array((np.ones(len(pairs), bool), pairs.T), (len(off),) * 2))[1]
+        links = coo_array((np.ones(len(pairs)), pairs.T), (len(off),) * 2).tocsr()
+        links, labels = links + links.T, connected_components(links)[1]
+        for _ in range(3):  # means over neighbours, or a patch's largest values would be those of the noise
+            values = (values + links @ values) / (1 + links.sum(axis=1))
         for (members,) in ndimage.value_indices(labels).values():
             if (area := float(off.areas[members].sum())) >= (NARROWEST * finest / LEAST) ** 2:
                 found.append(_patch(off.points[members], values[members], sign, area, finest))

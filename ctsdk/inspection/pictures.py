@@ -111,7 +111,8 @@ def _volume_scenes(analysis: VolumeAnalysis, result: Inspection) -> str:
         figures.append([_deviations(found.deviation[known][KDTree(found.points[known]).query(points, eps=1)[1]])])
     if found is not None and (known := np.isfinite(found.thickness)).any():
         values = found.thickness[known][KDTree(found.points[known]).query(points, eps=1)[1]]
-        figures.append([colored(values, "Wall thickness, mm", 0, float(np.quantile(values, 0.98)))])
+        most = min(values.max(), 3 * np.median(values))  # the edge of a plate is as "thick" as that is wide
+        figures.append([colored(values, "Wall thickness, mm", 0, float(most))])
     return scenes((points, faces), figures)
 
 

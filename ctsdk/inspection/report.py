@@ -5,6 +5,7 @@ from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -22,7 +23,7 @@ def histogram(result: Inspection) -> Figure:
     colors = [f"C{number}" for number, kind in enumerate(KINDS) if sizes[kind]]
     sizes = {kind: each for kind, each in sizes.items() if each}
     axes, largest = figure.add_subplot(), max(defect.diameter for defect in result.defects)
-    axes.hist(list(sizes.values()), 40, (0, 1.1 * largest), stacked=True, label=list(sizes), color=colors, rwidth=0.9)
+    axes.hist(list(sizes.values()), np.linspace(0, 1.1 * largest, 41), stacked=True, label=list(sizes), color=colors)
     axes.set(xlabel="diameter, mm", ylabel="findings")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.spines[["top", "right"]].set_visible(False)

@@ -2,6 +2,9 @@
 
 Blur spreads a void but keeps its amount. So its volume is V = Σ (1 - f), over the voxels within the blur's reach that
 are nearer to it than to anything else. That holds for pores and cracks that the voxels do not resolve, too.
+
+For a small round pore most of those voxels add only noise. Weighted by w = exp(-r² / 2s²) about its centre, a ball of
+radius R under the blur b gives Σ w (1 - f) = (2π s²)^(3/2) P(3/2, R² / 2(s² + b²)), which is solved for R.
 """
 
 import math
@@ -25,8 +28,8 @@ NINE_IN_TEN = 1.28  # standard deviations
 
 
 @jit(nogil=True)
-def _gathered(labels: np.ndarray, own: int, amounts: np.ndarray, ball: np.ndarray) -> tuple[float, bool]:
-    """The sum V of `amounts`, and whether the defect touches the outside. `ball` has the offsets within reach."""
+def _gathered(labels: np.ndarray, own: int, amounts: np.ndarray, ball: np.ndarray, out: np.ndarray) -> bool:
+    """Copies the defect's `amounts` to `out`, and tells if it touches the outside. `ball` has offsets in reach."""
     nz, ny, nx = labels.shape
     squares, is_open = np.full((2, nz, ny, nx), 255), False  # the distances to it, and to anything else
     for z, y, x in np.ndindex(labels.shape):
@@ -43,12 +46,11 @@ def _gathered(labels: np.ndarray, own: int, amounts: np.ndarray, ball: np.ndarra
                 a, b, c = z + ball[k, 0], y + ball[k, 1], x + ball[k, 2]
                 if 0 <= a < nz and 0 <= b < ny and 0 <= c < nx:
                     squares[whose, a, b, c] = min(squares[whose, a, b, c], ball[k, 3])
-    total = 0.0
     for z, y, x in np.ndindex(labels.shape):
         mine, other = squares[0, z, y, x], squares[1, z, y, x]
         if mine <= other and mine < 255:
-            total += amounts[z, y, x] * (0.5 if mine == other else 1.0)
-    return total, is_open
+            out[z, y, x] = amounts[z, y, x] * (0.5 if mine == other else 1.0)
+    return is_open
 
 
 def _ball(radius: float) -> np.ndarray:
@@ -69,9 +71,22 @@ def _windows(segmentation: Segmentation, room: int) -> Iterator[tuple[int, tuple
         yield label, tuple(slice(a, b, step) for a, b in zip(low, high, strict=True))
 
 
-def _sized(shape: Shape, mass: float, sign: int, blur: float) -> tuple[str, float, float]:
+def _ball_volume(own: np.ndarray, center: np.ndarray, diameter: float, blur: float) -> float:
+    width = 0.6 * diameter  # a little over the radius, since a ball's size shows most at its edge
+    z, y, x = (np.exp(-(((np.arange(n) - at) / width) ** 2) / 2) for n, at in zip(own.shape, center, strict=True))
+    share = min(max(own @ x @ y @ z / (2 * math.pi * width**2) ** 1.5, 1e-3), 0.9)
+    return 4 / 3 * math.pi * (2 * (width**2 + blur**2) * float(gammaincinv(1.5, share))) ** 1.5
+
+
+def _is_flat(shape: Shape) -> bool:
+    """Unlike a thin tube, which a few voxels may make look as full as a sheet."""
+    thinnest, middle, _ = np.linalg.eigvalsh(np.cov((shape.voxels * shape.spacing).T) + np.eye(3) / 12)
+    return bool(middle > 4 * thinnest)
+
+
+def _sized(shape: Shape, own: np.ndarray, sign: int, blur: float) -> tuple[str, float, float]:
     """The kind, the volume in voxels, and the size of the contrast."""
-    count = np.count_nonzero(shape.mask)
+    count, mass = int(np.count_nonzero(shape.mask)), float(own.sum(dtype=float))
     diameter = shape.across(count)
     if sign > 0:  # its contrast is unknown, but is its peak over the share of that which the blur leaves
         contrast = (
@@ -82,9 +97,13 @@ def _sized(shape: Shape, mass: float, sign: int, blur: float) -> tuple[str, floa
     is_wide = count > mass and diameter > RESOLVED * blur and shape.thickness > RESOLVED * blur
     if is_wide and shape.peak > 0.5:
         return "pore", count, min(shape.peak, 1)
-    if shape.length > 1.5 * diameter and not is_wide and shape.is_sheet(blur):
+    if shape.length > 1.5 * diameter and not is_wide and _is_flat(shape) and shape.is_sheet(blur):
         return "crack", mass, min(shape.peak, 1)
-    return ("cluster", mass, mass / count) if is_wide else ("pore", mass, 1)
+    if is_wide:
+        return "cluster", mass, mass / count
+    if shape.length < diameter + 1.5 and diameter < 2 * RESOLVED * blur and len(set(shape.spacing)) == 1:
+        return "pore", _ball_volume(own, shape.center, max(diameter, 3 * blur), blur), 1
+    return "pore", mass, 1
 
 
 def buried_defects(segmentation: Segmentation, surface: SurfacePoints) -> list[Defect]:
@@ -98,9 +117,9 @@ def buried_defects(segmentation: Segmentation, surface: SurfacePoints) -> list[D
         amounts, blur = sign * (segmentation.field[window] - 1), max(levels.blur / step, 0.5)
         if step not in balls:
             balls[step] = _ball(max(levels.reach / step, 1))
-        mass, is_open = _gathered(labels, label, amounts, balls[step])
+        is_open = _gathered(labels, label, amounts, balls[step], own := np.zeros_like(amounts))
         shape = Shape((slice(0, None),) * 3, labels == label, amounts, spacing)
-        kind, size, contrast = _sized(shape, mass, sign, blur)
+        kind, size, contrast = _sized(shape, own, sign, blur)
         first = np.array([part.start for part in window])
         center, rim = first + step * shape.center, origin + (first + step * shape.rim)[:, ::-1] * sizes
         diameter, length = shape.across(size), shape.sharp_length(blur)

@@ -26,7 +26,7 @@ _kernel: Any = jit(nogil=True, error_model="numpy")
 Tiles = tuple[Window, np.ndarray, np.ndarray, np.ndarray]
 
 
-@_kernel
+@jit(inline="always")
 def _share(index: np.ndarray, tiles: np.ndarray, z: int, y: int, x: int) -> float:
     return SHARES[tiles[index[z >> 2, y >> 2, x >> 2], z & 3, y & 3, x & 3]]
 

@@ -1,5 +1,7 @@
 """Which grey values are air, and which are material."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ctsdk._base.errors import CtsdkError
@@ -7,6 +9,20 @@ from ctsdk._base.errors import CtsdkError
 FEWEST = 20  # samples that make a class
 MOST_INCLUDED = 0.1  # of the material's volume; less of something denser is in it, and not the part itself
 VALLEY = 0.7  # the most that the histogram holds halfway between two classes, as a share of the lower peak
+
+
+class Samples(NamedTuple):
+    """Of some voxels: the smoothed `value`, the `low`est and `high`est such nearby, and its `slope`.
+
+    `raw` is the value before smoothing, and `beside` the least of its six neighbours.
+    """
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    slope: np.ndarray
+    raw: np.ndarray
+    beside: np.ndarray
 
 
 def _otsu(values: np.ndarray) -> float | None:
@@ -39,25 +55,36 @@ def _split(values: np.ndarray) -> float | None:
     return upper
 
 
-def iso_value(value: np.ndarray, low: np.ndarray, high: np.ndarray, given: float | None) -> tuple[float, np.ndarray]:
-    """A value between air and material, and which samples are not the padding around a round field of view.
+def _unpadded(samples: Samples) -> np.ndarray:
+    """Those away from the constant with which the corners beyond a round field of view are often filled.
 
-    `low` and `high` are the extremes around each sample.
+    Unlike air, it ends without any blur, and noise begins at once.
     """
-    everything, floor = np.ones(value.shape, bool), value.min() + 1e-5 * np.ptp(value)
+    value, low, high, _, raw, beside = samples
+    floor = float(raw.min())
+    near = floor + 1e-4 * (value.max() - floor)
+    rim, known = (beside == floor) & (raw > floor), low > near
+    if 0 < (raw == floor).mean() < 0.5 and rim.sum() >= FEWEST and (high <= near).any() and known.any():
+        is_sharp = np.median((raw - floor)[rim] / (high - floor)[rim].clip(1e-30)) > 0.75
+        if is_sharp and np.median(np.abs(raw - value)[known] / (value - floor)[known]) > 1e-3:
+            return low - floor > 0.5 * np.median(raw[rim] - floor)
+    return np.ones(value.shape, bool)
+
+
+def iso_value(samples: Samples, given: float | None) -> tuple[float, np.ndarray]:
+    """A value between air and material, and which samples are no padding."""
+    value, known = samples.value, _unpadded(samples)
     if given is not None:
-        if not FEWEST <= (value > given).sum() <= value.size - FEWEST:
+        if not FEWEST <= (value[known] > given).sum() <= known.sum() - FEWEST:
             span = f"{value.min():.4g} to {value.max():.4g}"
             raise CtsdkError(f"`iso_value={given:g}` does not part air from material: the volume spans {span}.")
-        return given, everything
-    # Padding is constant, fills no more than a cube's corners do, and leaves both noisy air and material.
-    if 0 < (high <= floor).mean() < 0.5 and (found := _split(value[known := low > floor])) is not None:
-        air = known & (high < found)
-        if 0.05 < air.sum() / known.sum() < 1 - MOST_INCLUDED / 10 and (high > low)[air].mean() > 0.9:
+        return given, known
+    if (found := _split(value[known])) is not None:
+        # Smoothing changes single bright voxels altogether, and material hardly.
+        change = np.median(np.abs(samples.raw - value)[value > found])
+        if change < found - np.median(value[known & (value <= found)]):
             return found, known
-    if (found := _split(value.ravel())) is None:
-        raise CtsdkError(
-            "The volume shows no part: it is uniform or only noise, with no two levels for air and material. "
-            "Check that the part, and some air around it, lie in the volume."
-        )
-    return found, everything
+    raise CtsdkError(
+        "The volume shows no part: it is uniform or only noise, with no two levels for air and material. "
+        "Check that the part, and some air around it, lie in the volume."
+    )

@@ -18,7 +18,7 @@ from scipy.special import ndtri
 from ctsdk._base.compiling import jit
 from ctsdk._base.filters import blur_volume
 from ctsdk.surfaces.blocks import Block, Window, in_blocks
-from ctsdk.surfaces.histogram import FEWEST, iso_value
+from ctsdk.surfaces.histogram import FEWEST, Samples, iso_value
 
 MOST_SAMPLES = 2**21
 # The width of G in samples, and how far a plateau may be from the level so far, as a share of the contrast.
@@ -65,8 +65,8 @@ def _reach(blur: float) -> int:
 
 
 @jit(nogil=True)
-def _probe(block: np.ndarray, places: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
-    """At each place: the value, the least and the most at `offsets` from it, and the slope."""
+def _probe(raw: np.ndarray, block: np.ndarray, places: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    """The `Samples` at each place. `block` is `raw` smoothed, and nearby is at `offsets`."""
     nz, ny, nx = block.shape
     for i in range(len(places)):
         z, y, x = places[i, 0], places[i, 1], places[i, 2]
@@ -80,11 +80,14 @@ def _probe(block: np.ndarray, places: np.ndarray, offsets: np.ndarray, out: np.n
         dx = block[z, y, min(x + 1, nx - 1)] - block[z, y, max(x - 1, 0)]
         out[0, i], out[1, i], out[2, i] = block[z, y, x], low, high
         out[3, i] = math.sqrt(1.0 * dz * dz + 1.0 * dy * dy + 1.0 * dx * dx) / 2
+        beside = min(raw[min(z + 1, nz - 1), y, x], raw[z, min(y + 1, ny - 1), x], raw[z, y, min(x + 1, nx - 1)])
+        beside = min(beside, raw[max(z - 1, 0), y, x], raw[z, max(y - 1, 0), x], raw[z, y, max(x - 1, 0)])
+        out[4, i], out[5, i] = raw[z, y, x], beside
 
 
-def _sampled(data: Any, stride: int, smoothing: float, reach: int) -> np.ndarray:
-    """(4, z, y, x): `_probe` of the smoothed volume, at one voxel in each cube of `stride`."""
-    samples = np.empty((4, *(-(-count // stride) for count in data.shape)), np.float32)
+def _sampled(data: Any, stride: int, smoothing: float, reach: int) -> Samples:
+    """At one voxel in each cube of `stride`."""
+    samples = np.empty((6, *(-(-count // stride) for count in data.shape)), np.float32)
     around = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
     around = around / np.linalg.norm(around, axis=1, keepdims=True)
     offsets = np.unique(np.rint(np.vstack([around * reach, around * reach / 2])).astype(np.int64), axis=0)
@@ -95,13 +98,13 @@ def _sampled(data: Any, stride: int, smoothing: float, reach: int) -> np.ndarray
         # Each at another place in its cube, or all could miss a face that lies along the axes.
         places = (stride * index + np.array([y + 2 * x, x + 2 * z, z + 2 * y]) % stride).reshape(3, -1).T
         places = np.minimum(places, np.array(data.shape) - 1) - [part.start for part in block.outer]
-        found = np.empty((4, len(places)), np.float32)
-        _probe(blur_volume(block.values, smoothing), np.ascontiguousarray(places), offsets, found)
-        samples[:, *cells] = found.reshape(4, *z.shape)
+        found = np.empty((6, len(places)), np.float32)
+        _probe(block.values, blur_volume(block.values, smoothing), np.ascontiguousarray(places), offsets, found)
+        samples[:, *cells] = found.reshape(6, *z.shape)
 
     for _ in in_blocks(data, math.ceil(3 * smoothing) + reach + stride, sample, "Measuring grey values"):
         pass
-    return samples
+    return Samples(*samples)
 
 
 def _local_mean(values: np.ndarray, chosen: np.ndarray, width: float) -> np.ndarray:
@@ -109,8 +112,8 @@ def _local_mean(values: np.ndarray, chosen: np.ndarray, width: float) -> np.ndar
     return blur_volume(values * chosen, width) / (blur_volume(chosen, width) + EPSILON)
 
 
-def _followed(samples: np.ndarray, start: float, contrast: float) -> np.ndarray:
-    value, low, high, _ = samples
+def _followed(samples: Samples, start: float, contrast: float) -> np.ndarray:
+    value, low, high = samples[:3]
     level = np.full(value.shape, start, np.float32)
     for width, tolerance in ROUNDS:
         plateau = np.maximum(level - low, high - level) < tolerance * contrast
@@ -141,8 +144,8 @@ def _blur(share: np.ndarray, slope: np.ndarray, span: np.ndarray, least: float) 
 
 
 def _fitted(data: Any, stride: int, smoothing: float, reach: int, iso: float | None) -> Levels:
-    samples = value, low, high, slope = _sampled(data, stride, smoothing, reach)
-    iso, known = iso_value(value, low, high, iso)
+    samples = value, low, high, slope, _, _ = _sampled(data, stride, smoothing, reach)
+    iso, known = iso_value(samples, iso)
     dark = _typical(value, known & (high < iso), known & (value < iso), 0.1)
     bright = _typical(value, low > iso, value > iso, 0.9)
     air, material = (_followed(samples, start, bright - dark) for start in (dark, bright))

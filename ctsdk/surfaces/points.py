@@ -6,10 +6,12 @@ from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from ctsdk.surfaces.field import Field
 from ctsdk.surfaces.segmentation import OUTSIDE, Segmentation
 
+FLAT = math.cos(math.radians(15))  # a face lies on a side of the box within this
 LINES = 300  # the most along each axis, on which points are taken
 OPPOSITE = math.cos(math.radians(30))  # the two faces of a wall are parallel within this
 
@@ -61,12 +63,30 @@ class SurfacePoints:
         return np.copysign(np.hypot(heights, (aside - self.pitch).clip(0)), heights)
 
     def sides(self) -> np.ndarray:
-        """Of the smallest box around it, in the order of the axes that they are nearest to."""
+        """Of a box around it that lies flat on its faces, in the order of the axes that they are nearest to."""
         from scipy.optimize import linear_sum_assignment
         from trimesh.bounds import oriented_bounds
 
-        axes = oriented_bounds(self.some(3000).points)[0][:3, :3]
+        some = self.some(30_000)
+        axes = oriented_bounds(some.points[:3000])[0][:3, :3]
+        # The smallest box is only a start, since a burr or the end of the volume tilts it.
+        for _ in range(6):
+            axes = Rotation.from_rotvec(_tilt(some.points @ axes.T, some.normals @ axes.T)).as_matrix() @ axes
         return np.ptp(self.points @ axes[linear_sum_assignment(np.abs(axes.T), maximize=True)[1]].T, axis=0)
+
+
+def _tilt(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """The small turn that best levels the outermost faces across x, y and z."""
+    rows, heights, size = [1e-3 * np.ptp(points) * np.eye(3)], [np.zeros(3)], np.ptp(points)
+    for side in np.vstack([np.eye(3), -np.eye(3)]):
+        face = points[(normals @ side > FLAT) & (points @ side > (points @ side).max() - 0.05 * size)]
+        if len(face) > len(points) / 100:
+            height = face @ side - np.median(face @ side)
+            weights = 1 / (1 + (height / (3 * np.median(np.abs(height)) + 1e-9)) ** 2)
+            arms = face - np.average(face, axis=0, weights=weights**2)
+            rows.append(weights[:, None] * np.cross(arms, side))
+            heights.append(weights * (arms @ side))
+    return -np.linalg.lstsq(np.vstack(rows), np.concatenate(heights))[0]
 
 
 def moved(points: np.ndarray, pose: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ ROOM = 3  # around a shape, in its window
 @jit(nogil=True, error_model="numpy")
 def _bound(mask: np.ndarray, amounts: np.ndarray, spacing: tuple, rim: np.ndarray) -> float:
     """Marks the `rim`, and gives the area: the sum over its open faces of each one's area times its cosine."""
-    (nz, ny, nx), area = mask.shape, 0.0
+    (nz, ny, nx), area, steps = mask.shape, 0.0, 0.0
     for z, y, x in np.ndindex(mask.shape):
         for face in range(6 if mask[z, y, x] else 0):
             axis, side = face // 2, face % 2 * 2 - 1
@@ -36,8 +36,8 @@ def _bound(mask: np.ndarray, amounts: np.ndarray, spacing: tuple, rim: np.ndarra
                 dx += (amounts[i, j, min(k + 1, nx - 1)] - amounts[i, j, max(k - 1, 0)]) / spacing[2]
             slope = math.sqrt(dz * dz + dy * dy + dx * dx)
             area += (abs((dz, dy, dx)[axis]) / slope if slope else 1) / spacing[axis]
-            rim[z, y, x] = True
-    return area
+            rim[z, y, x], steps = True, steps + 1 / spacing[axis]
+    return max(area, steps / math.sqrt(3))  # no surface is less than that of its staircase
 
 
 @dataclass(frozen=True, eq=False)
