@@ -40,6 +40,7 @@ SCALED = {
     },
     "reconstruct --prior": ("100 views", f"{COARSE} --prior gear.zarr"),
     "inspect --report": ("100 views", "inspect scan.zarr --object gear.zarr --report findings.html"),
+    "view": ("100 views", "view scan.zarr -o scan.html"),
     "drr": ("100 DICOM slices", "drr series --pa drr.png"),
     "prepare": ("1 patient", "prepare patients -o chests.zarr"),
     "generate --report": ("1024² pixels", "generate --pa pa.png -o ct.nii.gz --report ct.html"),

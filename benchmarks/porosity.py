@@ -85,9 +85,11 @@ def accuracy(seeds, folder):
 def write_casting(path, side, count):
     """A cylinder with pores of 4 to 10 voxels, a slice at a time. It gives their centres and diameters in voxels."""
     random, middle, radius = np.random.default_rng(0), (side - 1) / 2, 0.46 * side
-    cell = int((0.5 * side**3 / count) ** (1 / 3))
+    cell = int((0.45 * side**3 / count) ** (1 / 3))
     sites = np.mgrid[: side // cell, : side // cell, : side // cell].reshape(3, -1).T * cell + cell / 2 - middle
     sites = sites[(np.hypot(sites[:, 0], sites[:, 1]) < radius - cell) & (np.abs(sites[:, 2]) < radius - cell / 2)]
+    if cell < 14 or len(sites) < count:
+        sys.exit("So many pores do not fit. Use a larger --side.")
     centers = random.permutation(sites)[:count] + random.uniform(7 - cell / 2, cell / 2 - 7, (count, 3))
     diameters, axis = random.uniform(4, 10, count), np.arange(side, dtype=np.float32) - np.float32(middle)
     rho = np.hypot(axis[:, None], axis)
@@ -95,7 +97,10 @@ def write_casting(path, side, count):
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (side,) * 3})
         for z in axis:
-            image, near = disc * np.float32(ndtr((radius - abs(z)) / 0.8)), np.abs(centers[:, 2] - z) < diameters / 2 + 3
+            image, near = (
+                disc * np.float32(ndtr((radius - abs(z)) / 0.8)),
+                np.abs(centers[:, 2] - z) < diameters / 2 + 3,
+            )
             rows, columns = (np.rint(centers[near, i, None] + middle).astype(int) + np.arange(-8, 9) for i in (1, 0))
             dy, dx = axis[rows] - centers[near, 1:2], axis[columns] - centers[near, :1]
             r = np.sqrt(dy[:, :, None] ** 2 + dx[:, None] ** 2 + (centers[near, 2, None, None] - z) ** 2) + 1e-6
@@ -123,11 +128,10 @@ def speed(folder, side, count, extension):
         printed.seek(0)
         found = json.load(printed)
     missed, invented, errors = compared(0.1 * centers, 0.1 * diameters, found["defects"], 0.1)
-    print(
-        f"{side}³ as .{extension}, {count} pores: {seconds:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of processor "
-        f"time, {usage.ru_maxrss * 1024 / 1e9:.2f} GB. {missed} missed, {invented} invented, diameters {errors.min():+.1%} "
-        f"to {errors.max():+.1%}, porosity {found['porosity'] / porosity - 1:+.1%}."
-    )
+    processor, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
+    print(f"{side}³ as .{extension}, {count} pores: {seconds:.1f} s ({processor:.1f} s of processor), {peak:.2f} GB")
+    print(f"{missed} missed, {invented} invented, diameters {errors.min():+.1%} to {errors.max():+.1%}")
+    print(f"porosity {found['porosity']:.3g}%, which is {found['porosity'] / porosity - 1:+.1%} off")
 
 
 if __name__ == "__main__":

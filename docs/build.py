@@ -23,7 +23,7 @@ SECTIONS = {
     "reconstruction inspection demonstration",
     "Users: chest CT": "chest",
     "Users: data, geometry and scanners": "data geometry physics",
-    "Users: files, scoring and training": "io.files io.converting evaluation data.metrics training.starting",
+    "Users: files, scoring and training": "io.files io.converting viewing evaluation data.metrics training.starting",
     "Users: projection": "interfaces.backend.projector interfaces.projector.Operator",
     "Users: errors and progress": "_base.errors.Ctsdk _base.progress.show_progress",
     "Plugin authors: the kinds of plugin": "interfaces scaffold planning.selector.Selector",

@@ -18,7 +18,7 @@ import ctsdk
 from ctsdk.io.slices import ACCENT, three_planes
 
 IMAGES = Path(__file__).with_name("images")
-FROM_REPORTS = {"views": ("plan", 2), "findings": ("findings", 0), "radiographs": ("ct", 0), "chest": ("ct", 1)}
+FROM_REPORTS = {"views": ("plan", 2), "radiographs": ("ct", 0), "chest": ("ct", 1)}
 
 
 def save(picture, name):
@@ -57,6 +57,9 @@ def main(folder):
         three_planes({"Plain": plain, "With the prior": prior}, gear.defects[0].center, gear.regions),
         "tutorial-volumes.png",
     )
+    pore = ctsdk.inspect(folder / "gear.scan.zarr", gear).defects[0]
+    maps = {"Model": gear.sound().attenuation(), "Measured": pore.scores}
+    save(three_planes(maps, pore.ball.center, [pore.ball], signed=("Measured",), pointed=True), "tutorial-findings.png")
     save(overview(gear, {"A gear from 25 planned views": plain, "with its CAD model": prior}, chest), "overview.png")
 
 

@@ -224,7 +224,7 @@ def test_a_batch_goes_on_past_a_bad_scan(files, tmp_path):
     assert [row["verdict"] for row in rows] == ["inconclusive", "fail", "pass"]
     assert rows[2]["scan"] == "'=sound.zarr" and float(rows[1]["y"]) == pytest.approx(PORE[1], abs=0.3)
     page = (tmp_path / "all.html").read_text()
-    assert page.count("data:image/png") == 1 and "<b>pore" not in page
+    assert page.count('class="card"') == 1 and "<b>pore" not in page
 
 
 def test_a_scan_of_something_else_is_refused(monkeypatch):

@@ -109,9 +109,7 @@ class Batch:
     def _of_volume(
         self, name: str, volume: Volume, scan: Scan | None, shown: tuple[int, bool] | None, meshed: bool
     ) -> Sheet:
-        given, doubt, holder = self._given, None, scan or self._drawing
-        if scan is not None and not _is_dense(scan, volume.grid):
-            doubt = f"Without a model, {len(scan)} views are too few to tell pores from streaks. Give the `object`."
+        given, holder = self._given, scan or self._drawing
         to_rig = np.eye(4) if scan is None else scan.part_pose
 
         def held(points: np.ndarray) -> np.ndarray:
@@ -119,7 +117,11 @@ class Batch:
 
         analysis = VolumeAnalysis(volume, self._drawing, self._demands, held, self._iso_value)
         regions = () if given.whole else given.roi or (holder.regions if holder else ())
-        result = replace(judged(name, analysis.evidence(regions, doubt), self._demands), **analysis.measurements())
+        evidence = analysis.evidence(regions)
+        if scan is not None and not _is_dense(scan, volume.grid):
+            why = f"Without a model, {len(scan)} views are too few to tell defects from streaks. Give the `object`."
+            evidence = replace(evidence, untrusted=why)
+        result = replace(judged(name, evidence, self._demands), **analysis.measurements())
         sheet = Sheet(result, None, partial(_write_surface, analysis) if meshed else None)
         if not shown:
             return sheet

@@ -115,7 +115,9 @@ def inspect(
 
     sheets = []
     for number, (source, kind) in enumerate(zip(sources, batch.kinds, strict=True)):
-        name = legible(source) if is_path(source) and batch.may_name_files else f"{kind} {number + 1}"
+        # Any volume may be a medical CT, and its file be named after the patient.
+        is_named = is_path(source) and kind == "scan" and batch.may_name_files
+        name = legible(source) if is_named else f"{kind} {number + 1}"
         try:
             sheet = batch.inspected(number, name, pictured=report is not None, meshed=meshed)
         except (CtsdkError, MemoryError) as error:
@@ -123,7 +125,7 @@ def inspect(
                 raise
             message = str(error) or "Out of memory."
             warn(f"{name} was not inspected. {message}")
-            message = message.replace(address(source), name) if is_path(source) else message
+            message = _nameless(message, address(source), name, kind) if is_path(source) else message
             sheet = Sheet(Inspection(name, "inconclusive", f"Not inspected. {message}", error=message))
         sheets.append(replace(sheet, result=replace(sheet.result, serial=serials[number])))
     result = Inspections(sheet.result for sheet in sheets) if is_batch else sheets[0].result
@@ -132,6 +134,14 @@ def inspect(
     write_findings = sheets[0].write_surface or partial(_write_table, result)
     write_together({output: write_findings, report: partial(_write_report, sheets, part, demands)}, force)
     return result
+
+
+def _nameless(message: str, path: str, name: str, kind: str) -> str:
+    """A volume's reader may also name the files beside `path` or within it."""
+    cause = message.removeprefix(f"{path}: ")
+    if kind == "volume":
+        return cause if cause != message and path not in cause else "Its file could not be read."
+    return message.replace(path, name)
 
 
 def _text(value: Any) -> str:

@@ -29,7 +29,8 @@ class Evidence:
     """What was `found`, in the part's coordinates, and how far that can be trusted.
 
     `doubt` gives what prevents a pass, and is asked only if nothing fails. The surface is measured to `finest` mm, and
-    the part is `scale` times as large as its model. `notes` end the reason.
+    the part is `scale` times as large as its model. `notes` end the reason. With `untrusted`, which says why, even
+    the defects may be artefacts.
     """
 
     found: Findings
@@ -38,6 +39,7 @@ class Evidence:
     finest: float
     scale: float = 1.0
     notes: str = ""
+    untrusted: str | None = None
 
 
 def judged(name: str, evidence: Evidence, demands: Demands) -> Inspection:
@@ -73,6 +75,8 @@ def _counted(defects: Sequence[Defect]) -> str:
 
 def _verdict(evidence: Evidence, demands: Demands, rules: Acceptance | None) -> tuple[str, str]:
     found, tolerance = evidence.found, demands.tolerance
+    if evidence.untrusted:
+        return "inconclusive", evidence.untrusted
     faults = [f"{sentence}." for sentence in rules.broken] if rules else []
     if fatal := [defect for defect in found.defects if not rules or defect.kind not in TOLERATED]:
         faults.insert(0, _counted(fatal) + " No rule allows that." * bool(rules))

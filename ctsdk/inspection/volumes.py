@@ -67,7 +67,7 @@ class VolumeAnalysis:
         registration = self.conformity.summary() if self.conformity else {}
         return {"measurements": measured, "surface_map": found, "registration": registration}
 
-    def evidence(self, regions: tuple[Ball, ...], doubt: str | None) -> Evidence:
+    def evidence(self, regions: tuple[Ball, ...]) -> Evidence:
         """In the model's coordinates, as the `regions` are."""
         segmentation, fit, to_volume = self.segmentation, self.conformity, np.linalg.inv(self.to_cad)
 
@@ -88,11 +88,11 @@ class VolumeAnalysis:
         defects = [defect.moved(self.to_cad) for defect in defects]
         if regions:
             defects = [d for d, reaches in zip(defects, Bodies(defects).reaching(regions), strict=True) if reaches]
-        surface, notes = [], ""
+        surface, notes, doubt = [], "", None
         if fit:
             surface = patches(self._surface.moved(self.to_cad), fit.deviations(self._surface.points), fit.finest)
             if len(unseen := fit.unseen[within(regions, fit.unseen)] if regions else fit.unseen):
-                doubt = doubt or f"The part runs out of the volume, as at {place(unseen[0])}. Give the rest as `roi`."
+                doubt = f"The part runs out of the volume, as at {place(unseen[0])}. Give what is in it as the `roi`."
         elif self._is_cut():
             notes = " The part runs out of the volume, and only what lies in it was searched."
         scores = [defect.score for defect in defects if defect.kind == "pore"]
