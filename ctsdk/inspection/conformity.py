@@ -33,7 +33,7 @@ class Conformity:
     """
 
     def __init__(self, segmentation: Segmentation, nominal: Nominal, size: float, held: Mask) -> None:
-        self._nominal, self._size, self._held = nominal, size, held
+        self.nominal, self._size, self._held = nominal, size, held
         grid, levels = segmentation.field.grid, segmentation.levels
         self._voxel, outer = max(grid.voxel_size), SurfacePoints.of(segmentation.field, segmentation)
         if not len(outer := outer[~held(outer.points)]) > 100:
@@ -62,7 +62,7 @@ class Conformity:
     def summary(self) -> dict[str, object]:
         """As JSON. `pose` takes CAD coordinates to the volume's."""
         turn = Rotation.from_matrix(self._to_volume[:3, :3]).as_rotvec(degrees=True)
-        center = np.array([self._nominal.field.grid.center])
+        center = np.array([self.nominal.field.grid.center])
         shift = (moved(center, self._to_volume) - center)[0]
         return {"match": self.match, "pose": self._to_volume.tolist(), "shift": shift.tolist(), "turn": turn.tolist()}
 
@@ -72,7 +72,7 @@ class Conformity:
         runs = runs[(runs.values > 0) & (segmentation.signs[runs.values] < 0)]
         lengths = runs.stops - runs.starts
         points = grid.point(runs.first_voxels() + np.outer((lengths - 1) / 2, (0, 0, 1)))
-        real, drawn = 1 - segmentation.field.at(points), 1 - self._nominal.field.at(moved(points, self.to_cad))
+        real, drawn = 1 - segmentation.field.at(points), 1 - self.nominal.field.at(moved(points, self.to_cad))
         return np.flatnonzero(np.bincount(runs.values, lengths * (drawn - real / 2)) > 0)
 
     def deviations(self, points: np.ndarray) -> np.ndarray:
@@ -81,7 +81,7 @@ class Conformity:
         if self._holders:
             reach = self._holder_reach
             held |= self._holder_tree.query(points, distance_upper_bound=reach)[0] < reach
-        found[~held] = self._nominal.surface.distances(moved(points[~held], self.to_cad))
+        found[~held] = self.nominal.surface.distances(moved(points[~held], self.to_cad))
         return found
 
     @cached_property
@@ -100,7 +100,7 @@ class Conformity:
         drawn, real = np.empty((2, *grid.shape), np.float32)
         for z in range(grid.shape[0]):
             points = grid.point(np.mgrid[z : z + 1, : grid.shape[1], : grid.shape[2]].reshape(3, -1).T)
-            drawn[z].flat = self._nominal.field.at(moved(points, self.to_cad)).clip(0, 1)
+            drawn[z].flat = self.nominal.field.at(moved(points, self.to_cad)).clip(0, 1)
             shares, outside = self.segmentation.field.at(points), self.segmentation.label_at(points) == OUTSIDE
             real[z].flat = np.where(outside | (shares > 0.5), shares.clip(0, 1), drawn[z].flat)  # without the pores
         reach = max(round(skin / grid.voxel_size[0]), 1)
@@ -125,7 +125,7 @@ class Conformity:
     def _is_defect(self, shape: Shape, points: np.ndarray, sign: int, voxel: float) -> bool:
         """Whether one surface is further than the defect size from the other, or it is a cavity as wide as that."""
         some = points[:: 1 + len(points) // 2000]
-        far = self._nominal.surface.distances(moved(some, self.to_cad)), self.surface.distances(some)
+        far = self.nominal.surface.distances(moved(some, self.to_cad)), self.surface.distances(some)
         if np.abs(far).max() + voxel / 2 > self._size:
             return True
         # Unlike a face that is off, a cavity is deep for its width.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -12,13 +13,14 @@ from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.grid import Grid
 from ctsdk.inspection.acceptance import TOLERATED
+from ctsdk.inspection.deviations import finest_deviation
 from ctsdk.inspection.examination import Examination
-from ctsdk.inspection.findings import Defect, Inspection
+from ctsdk.inspection.findings import Defect, Inspection, SurfaceMap
 from ctsdk.inspection.sections import Section, planes, png, section
 from ctsdk.inspection.volumes import VolumeAnalysis
 from ctsdk.io.slices import ACCENT
 from ctsdk.surfaces.blocks import read_windows
-from ctsdk.surfaces.meshing import Mesh, sketch, sketch_factor
+from ctsdk.surfaces.meshing import sketch, sketch_factor
 from ctsdk.surfaces.points import moved
 from ctsdk.viewing.scenes import BLUE, RED, Trace, colored, dots, scenes, solid, solid_mesh, spheres
 
@@ -76,6 +78,10 @@ def _within(defect: Defect, holds: Callable[[np.ndarray], bool]) -> np.ndarray:
     return defect.outline[np.square(defect.outline - center).sum(axis=1).argmin()]
 
 
+def _centers(grid: Grid) -> np.ndarray:
+    return grid.point(np.moveaxis(np.indices(grid.shape), 0, -1))
+
+
 def _reach(defect: Defect, grid: Grid) -> float:
     return 0.6 * defect.length + MARGIN * max(grid.voxel_size)
 
@@ -96,6 +102,9 @@ def volume_pictures(
     for number, (window, values) in enumerate(zip(windows, read_windows(analysis.volume.data, windows), strict=True)):
         found = segmentation.labels.painted(window) > 0
         outlined = {"surface": np.where(found, 1, segmentation.field[window]), "finding": found}
+        if fit := analysis.conformity:
+            points = moved(_centers(grid[window]).reshape(-1, 3), analysis.to_cad)
+            outlined["model"] = fit.nominal.field.at(points).reshape(values.shape)
         sections.append(section(values, grid[window], number % 3, grey, outlined))
     close_ups = [sections[first : first + 3] for first in range(3, len(sections), 3)]
     settings = (_scan_settings(scan) if scan else []) + _volume_settings(analysis.volume)
@@ -104,13 +113,17 @@ def volume_pictures(
 
 
 def _volume_scenes(analysis: VolumeAnalysis, result: Inspection) -> str:
-    field, found, figures = analysis.segmentation.field, result.surface_map, [_findings(result)]
+    field, found, figures = analysis.segmentation.field, cast(SurfaceMap, result.surface_map), [_findings(result)]
     points, faces = sketch(*field.coarse(sketch_factor(field.grid)))
     points = moved(points, analysis.to_cad)
-    if found is not None and (known := np.isfinite(found.deviation)).any():
-        figures.append([_deviations(found.deviation[known][KDTree(found.points[known]).query(points, eps=1)[1]])])
-    if found is not None and (known := np.isfinite(found.thickness)).any():
-        values = found.thickness[known][KDTree(found.points[known]).query(points, eps=1)[1]]
+
+    def nearest(values: np.ndarray) -> np.ndarray:
+        return values[known := np.isfinite(values)][KDTree(found.points[known]).query(points, eps=1)[1]]
+
+    if analysis.conformity:
+        figures[1:] = _deviations(nearest(found.deviation), result, analysis.conformity.finest)
+    if np.isfinite(found.thickness).any():
+        values = nearest(found.thickness)
         most = min(values.max(), 3 * np.median(values))  # the edge of a plate is as "thick" as that is wide
         figures.append([colored(values, "Wall thickness, mm", 0, float(most))])
     return scenes((points, faces), figures)
@@ -130,10 +143,11 @@ def scan_pictures(examination: Examination, result: Inspection, most: int, in_3d
     close_ups = [_map_sections(defect, drawn) for defect in listed(result)[:most]]
     if not in_3d:
         return Pictures(settings, None, overview, close_ups)
-    mesh: Mesh = solid_mesh(drawn.data, drawn.grid)
+    mesh = solid_mesh(drawn.data, drawn.grid)
     surface = registration.surface
     offsets = sample(surface.grown(registration.placement.scale), surface.nominal.grid.index(mesh[0]))
-    return Pictures(settings, scenes(mesh, [_findings(result), [_deviations(offsets)]]), overview, close_ups)
+    figures = [_findings(result), *_deviations(offsets, result, finest_deviation(registration))]
+    return Pictures(settings, scenes(mesh, figures), overview, close_ups)
 
 
 def _map_sections(defect: Defect, model: Volume) -> list[Section]:
@@ -143,9 +157,8 @@ def _map_sections(defect: Defect, model: Volume) -> list[Section]:
     point = _within(defect, lambda points: sample(signal, shown.grid.index(points))[0] > 0.5)
     for normal, window in enumerate(planes(shown.grid, point, _reach(defect, shown.grid), CLOSE_UP)):
         grid = shown.grid[window]
-        points = grid.point(np.moveaxis(np.indices(grid.shape), 0, -1))
         finding = signal[window] if defect.scores else 0.5 - defect.ball.distances(grid)
-        outlined = {"surface": sample(model.data, model.grid.index(points)), "finding": finding}
+        outlined = {"model": sample(model.data, model.grid.index(_centers(grid))), "finding": finding}
         sections.append(section(shown.data[window], grid, normal, (-peak if defect.scores else 0, peak), outlined))
     return sections
 
@@ -169,6 +182,8 @@ def _findings(result: Inspection) -> list[Trace]:
     return traces
 
 
-def _deviations(values: np.ndarray) -> Trace:
-    most = max(float(np.quantile(np.abs(values), 0.995)), 0.01) if len(values) else 1
-    return colored(values, "Deviation from the model, mm", -most, most)
+def _deviations(values: np.ndarray, result: Inspection, finest: float) -> list[list[Trace]]:
+    """From both sides, since paper cannot be turned. What is too small to measure stays pale."""
+    most = max([2 * finest, *(abs(patch.deviation) for patch in result.surface)])
+    front, back = (colored(values, f"Deviation, mm, from {side}", -most, most) for side in ("above", "below"))
+    return [[front], [back | {"behind": True}]]

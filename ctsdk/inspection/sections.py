@@ -63,5 +63,7 @@ def section(
         lines[name] = "".join("M" + " ".join(f"{x:.4g},{y:.4g}" for y, x in path.tolist()) for path in paths)
     power = 10 ** math.floor(math.log10(width / 3))
     bar = max(each * power for each in (1, 2, 5) if each * power <= width / 3)
-    label = f"{'zyx'[normal]} = {grid.center[2 - normal]:.4g}"
+    label = (
+        f"{'zyx'[normal]} = {round(grid.center[2 - normal], 1 - math.floor(math.log10(grid.voxel_size[normal]))):zg}"
+    )
     return Section(png(values.squeeze(normal)[::-1], *grey), width, height, label, lines, bar)

@@ -52,10 +52,11 @@ def solid(mesh: Mesh | None, name: str, color: str = GREY, opacity: float = 1) -
 def colored(values: np.ndarray, title: str, low: float, high: float) -> Trace:
     """The shared part, with mm at each vertex. A range about 0 goes from blue to red."""
     scale = [[0, "#2166ac"], [0.5, "#e4e7eb"], [1, "#b2182b"]] if low < 0 else "Viridis"
-    bar = {"title": {"text": title, "side": "top"}, "orientation": "h", "thickness": 10, "y": 0, "len": 0.8, "ypad": 0}
+    bar = {"title": {"text": title, "side": "top"}, "orientation": "h", "thickness": 10, "len": 0.8, "ypad": 2}
     return {
         "part": True, **LIGHT, "intensity": values.astype("<f4"), "cmin": low, "cmax": high, "colorscale": scale,
-        "colorbar": bar | {"yanchor": "top"}, "hoverinfo": "all", "hovertemplate": "%{intensity:.3f} mm<extra></extra>",
+        "colorbar": bar | {"yref": "container", "y": 0, "yanchor": "bottom"}, "hoverinfo": "all",
+        "hovertemplate": "%{intensity:.3f} mm<extra></extra>",
     }  # fmt: skip
 
 
@@ -83,7 +84,10 @@ def lines(paths: np.ndarray, name: str, color: str) -> Trace:
 
 
 def scenes(part: Mesh | None, figures: Sequence[Sequence[Trace]]) -> str:
-    """For the macro `scenes` of scenes.html. Each figure is one scene, and all of them share the `part`."""
+    """For the macro `scenes` of scenes.html. Each figure is one scene, and all of them share the `part`.
+
+    One whose first trace has the key "behind" is seen from the opposite side.
+    """
 
     def typed(values: np.ndarray) -> dict[str, str]:
         return {"dtype": values.dtype.str[1:], "bdata": base64.b64encode(values.tobytes()).decode()}
