@@ -57,6 +57,7 @@ nav:
       - importing.md
       - reconstruction.md
       - inspection.md
+      - volumes.md
       - detection.md
   - Chest CT:
       - chest.md
@@ -65,6 +66,7 @@ nav:
   - Both:
       - geometry.md
       - formats.md
+      - viewing.md
       - projector.md
       - gpu.md
       - clusters.md

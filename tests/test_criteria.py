@@ -108,6 +108,7 @@ def test_a_file_is_read_as_people_save_it(tmp_path):
         ("[[zone]]\nroi = [0, 0, 0, 1]\ndepth = 1", "unknown key 'depth'"),
         ("[[zone]]\nmin_depth = 1", "roi: Field required"),
         ("[[zone]]\nroi = [0, 0, 0]", "X,Y,Z,RADIUS"),
+        ("\n", "is empty"),
         ("max_length = true", "valid number"),
         ("max_length = nan", "finite"),
         ("max_length = 0,5", "not valid TOML"),

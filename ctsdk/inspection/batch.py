@@ -139,8 +139,8 @@ class Batch:
         run = partial(reconstruct, scan, **{name: getattr(self._given, name) for name in names})
         if not self._method and _is_dense(scan, scanned_box(scan)):
             with suppress(CtsdkError):  # it is no circle; any other fault comes again
-                return run("fdk")
-        return run(self._method or "tv")
+                return run(method="fdk")
+        return run(method=self._method or "tv")
 
 
 def _is_dense(scan: Scan, grid: Grid) -> bool:

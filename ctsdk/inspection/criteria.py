@@ -81,6 +81,8 @@ def load_criteria(source: PathLike | Mapping[str, Any] | None) -> Criteria | Non
         return _checked(source)
     text = read_text(Path(source), "a file of acceptance rules in TOML")
     with reading(source, "a file of acceptance rules in TOML"), naming(source):
+        if not text.strip():  # as a failed copy leaves it; it would accept every pore
+            raise CtsdkError("it is empty. Write a limit into it, such as `max_diameter = 2`.")
         try:
             return _checked(tomllib.loads(text))
         except tomllib.TOMLDecodeError as error:

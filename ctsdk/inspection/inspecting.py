@@ -105,7 +105,7 @@ def inspect(
         raise CtsdkError(f"`tolerance` must be above 0 mm, not {tolerance:g}.")
     if tolerance is not None and not objects:
         raise CtsdkError("`tolerance` needs the model that the surface is compared with. Give it as `object`.")
-    if len(serials := [_text(each) for each in listed(serial)] or [None] * len(sources)) != len(sources):
+    if (serials := [_text(each) for each in listed(serial)]) and len(serials) != len(sources):
         raise CtsdkError(f"Give one `serial` for each of the {len(sources)} scans or volumes, not {len(serials)}.")
     given = checked(settings)
     demands = Demands(given.defect_size, given.false_alarm, tolerance, load_criteria(criteria))
@@ -127,7 +127,7 @@ def inspect(
             warn(f"{name} was not inspected. {message}")
             message = _nameless(message, address(source), name, kind) if is_path(source) else message
             sheet = Sheet(Inspection(name, "inconclusive", f"Not inspected. {message}", error=message))
-        sheets.append(replace(sheet, result=replace(sheet.result, serial=serials[number])))
+        sheets.append(replace(sheet, result=replace(sheet.result, serial=serials[number] if serials else None)))
     result = Inspections(sheet.result for sheet in sheets) if is_batch else sheets[0].result
     files = (legible(Path(each).name) for each in objects if is_path(each) and batch.may_name_files)
     part = _text(part_name) if part_name else ", ".join(files)

@@ -31,7 +31,7 @@ def volume_within(balls: Sequence[Ball], counts: Mask, bounds: np.ndarray) -> fl
     total = 0.0
     for number, ball in enumerate(balls):
         box = ball.bounds.clip(*bounds)
-        points = np.random.default_rng(0).uniform(*box, (DRAWN, 3))
+        points = np.random.default_rng(0).uniform(box[0], box[1], (DRAWN, 3))
         points = points[within([ball], points) & ~within(balls[:number], points)]
         total += float(np.ptp(box, axis=0).prod() * counts(points).sum() / DRAWN)
     return total

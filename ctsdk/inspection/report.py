@@ -23,7 +23,9 @@ def histogram(result: Inspection) -> Figure:
     colors = [f"C{number}" for number, kind in enumerate(KINDS) if sizes[kind]]
     sizes = {kind: each for kind, each in sizes.items() if each}
     axes, largest = figure.add_subplot(), max(defect.diameter for defect in result.defects)
-    axes.hist(list(sizes.values()), np.linspace(0, 1.1 * largest, 41), stacked=True, label=list(sizes), color=colors)
+    axes.hist(
+        list(sizes.values()), list(np.linspace(0, 1.1 * largest, 41)), stacked=True, label=list(sizes), color=colors
+    )
     axes.set(xlabel="diameter, mm", ylabel="findings")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.spines[["top", "right"]].set_visible(False)

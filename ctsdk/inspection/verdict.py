@@ -49,7 +49,7 @@ def judged(name: str, evidence: Evidence, demands: Demands) -> Inspection:
     for defect in (defect for defect in defects if defect.kind in NOUNS):
         surface = [patch for patch in surface if math.dist(patch.position, defect.position) > 0.6 * defect.length]
     surface.sort(key=lambda patch: -abs(patch.deviation))
-    rules = demands.criteria and Acceptance(demands.criteria, defects, searched)
+    rules = Acceptance(demands.criteria, defects, searched) if demands.criteria else None
     defects = rules.defects if rules else defects
     verdict, reason = _verdict(
         replace(evidence, found=replace(found, defects=defects, surface=surface)), demands, rules

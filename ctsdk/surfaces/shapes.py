@@ -115,7 +115,7 @@ class Shape:
 
     def sphericity(self, blur: float) -> float:
         """The area of a ball of its volume, over its own area. Blur thickens a sheet, so there its mass counts."""
-        count = np.count_nonzero(self.mask)
+        count = float(np.count_nonzero(self.mask))
         size = count if self.length < 2 * self.across(count) or not self.is_sheet(blur) else min(self.mass, count)
         return min(math.pi * _across(size, 3) ** 2 / max(self._boundary[1], 1), 1.0)
 

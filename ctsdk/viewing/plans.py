@@ -17,7 +17,8 @@ MOST_DETECTORS = 100
 def plan_page(plan: Plan, part: Part | None) -> dict[str, Any]:
     """The values of view.html. All is in the part's coordinates."""
     to_cad = np.linalg.inv(plan.part_pose)
-    views, mesh = plan.views.transformed(to_cad), part and solid_mesh(part.fractions.sum(axis=0), part.grid)
+    views = plan.views.transformed(to_cad)
+    mesh = solid_mesh(part.fractions.sum(axis=0), part.grid) if part else None
     things = [solid(None, "part", opacity=0.45)] if part else []
     if plan.regions:
         things.append(spheres(plan.regions, "regions", ACCENT, 0.8))
