@@ -115,12 +115,15 @@ class Batch:
         def held(points: np.ndarray) -> np.ndarray:
             return in_fixture(given.fixture, moved(points, to_rig), 2 * max(volume.grid.voxel_size))
 
-        analysis = VolumeAnalysis(volume, self._drawing, self._demands, held, self._iso_value)
-        regions = () if given.whole else given.roi or (holder.regions if holder else ())
-        evidence = analysis.evidence(regions)
+        sparse = None
         if scan is not None and not _is_dense(scan, volume.grid):
-            why = f"Without a model, {len(scan)} views are too few to tell defects from streaks. Give the `object`."
-            evidence = replace(evidence, untrusted=why)
+            sparse = f"Without a model, {len(scan)} views are too few to tell defects from streaks. Give the `object`."
+        try:
+            analysis = VolumeAnalysis(volume, self._drawing, self._demands, held, self._iso_value)
+        except CtsdkError as error:
+            raise CtsdkError(sparse or str(error)) from None
+        regions = () if given.whole else given.roi or (holder.regions if holder else ())
+        evidence = replace(analysis.evidence(regions), untrusted=sparse)
         result = replace(judged(name, evidence, self._demands), **analysis.measurements())
         sheet = Sheet(result, None, partial(_write_surface, analysis) if meshed else None)
         if not shown:

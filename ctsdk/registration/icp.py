@@ -42,7 +42,7 @@ def _principal(surface: SurfacePoints) -> tuple[np.ndarray, np.ndarray, np.ndarr
 
 
 def _starts(measured: SurfacePoints, nominal: SurfacePoints) -> np.ndarray:
-    """The stated pose, if it is near; then with the centres matched: unturned, along the principal axes, and turned at random."""
+    """The stated pose, if it is near; then with the centres matched: unturned, by principal axes, and at random."""
     centers, axes, _ = zip(_principal(measured), _principal(nominal), strict=True)
     principal = axes[1] @ Rotation.create_group("O").as_matrix() @ axes[0].T
     random = Rotation.from_quat(np.random.default_rng(0).normal(size=(RANDOM_STARTS, 4))).as_matrix()
