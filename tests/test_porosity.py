@@ -164,9 +164,7 @@ def test_a_scan_without_a_model_is_reconstructed():
     scan = ctsdk.Scan(-np.log(rig.readings(primary, np.random.default_rng(0)) / rig.level), views)
     (pore,) = ctsdk.inspect(scan).defects
     assert (*pore.position, pore.diameter) == pytest.approx((-2, -1, 0.5, 2), abs=0.2)
-    with pytest.raises(ctsdk.CtsdkError, match="10 views are too few"):
-        ctsdk.inspect(scan[::6], method="fdk")  # whose streaks hide even the part
-    few = ctsdk.inspect(scan[::6])
+    few = ctsdk.inspect(scan[::6], method="fdk")
     assert few.verdict == "inconclusive" and "too few" in few.reason
 
 

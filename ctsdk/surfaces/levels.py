@@ -16,6 +16,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ctsdk._base.compiling import jit
+from ctsdk._base.errors import CtsdkError
 from ctsdk._base.filters import blur_volume
 from ctsdk.surfaces.blocks import Block, Window, in_blocks
 from ctsdk.surfaces.histogram import FEWEST, Samples, iso_value
@@ -26,6 +27,7 @@ ROUNDS = ((8, 0.5), (4, 0.3), (2, 0.2), (2, 0.2))
 EPSILON = 0.003
 SMOOTHINGS = (0.6, 1.0, 1.5, 2.2)  # voxels; the first is taken that leaves no more than `MOST_NOISE`
 MOST_NOISE = 0.05  # of the contrast. Half the contrast is then ten standard deviations.
+WORTHWHILE = 0.75  # of the noise must be all that more smoothing leaves; streaks and rings stay as they are
 MOST_REACH = 10
 
 
@@ -160,8 +162,15 @@ def _fitted(data: Any, stride: int, smoothing: float, reach: int, iso: float | N
 def fit_levels(data: Any, iso: float | None = None) -> Levels:
     """Of anything that slices like a (z, y, x) array. `iso` is a grey value between air and material."""
     stride = max(math.ceil((math.prod(data.shape) / MOST_SAMPLES) ** (1 / 3) - 1e-9), 2)
-    for smoothing in SMOOTHINGS:
-        levels = _fitted(data, stride, smoothing, reach := _reach(smoothing), iso)
+    levels = _fitted(data, stride, SMOOTHINGS[0], reach := _reach(SMOOTHINGS[0]), iso)
+    for smoothing in SMOOTHINGS[1:]:
         if levels.noise.min() <= MOST_NOISE:
             break
-    return levels if levels.reach <= reach else _fitted(data, stride, smoothing, levels.reach, iso)
+        try:
+            smoother = _fitted(data, stride, smoothing, _reach(smoothing), iso)
+        except CtsdkError:  # the part is too thin for it
+            break
+        if smoother.noise.min() > WORTHWHILE * levels.noise.min():
+            break
+        levels, reach = smoother, _reach(smoothing)
+    return levels if levels.reach <= reach else _fitted(data, stride, levels.smoothing, levels.reach, iso)
