@@ -122,7 +122,7 @@ def _volume_scenes(analysis: VolumeAnalysis, result: Inspection) -> str:
 
     if analysis.conformity:
         figures[1:] = _deviations(nearest(found.deviation), result, analysis.conformity.finest)
-    if np.isfinite(found.thickness).any():
+    if len(points) and np.isfinite(found.thickness).any():
         values = nearest(found.thickness)
         most = min(values.max(), 3 * np.median(values))  # the edge of a plate is as "thick" as that is wide
         figures.append([colored(values, "Wall thickness, mm", 0, float(most))])

@@ -55,7 +55,7 @@ def colored(values: np.ndarray, title: str, low: float, high: float) -> Trace:
     bar = {"title": {"text": title, "side": "top"}, "orientation": "h", "thickness": 10, "len": 0.8, "ypad": 2}
     return {
         "part": True, **LIGHT, "intensity": values.astype("<f4"), "cmin": low, "cmax": high, "colorscale": scale,
-        "colorbar": bar | {"yref": "container", "y": 0, "yanchor": "bottom"}, "hoverinfo": "all",
+        "colorbar": bar | {"yref": "container", "y": 0.08, "yanchor": "bottom"}, "hoverinfo": "all",
         "hovertemplate": "%{intensity:.3f} mm<extra></extra>",
     }  # fmt: skip
 
