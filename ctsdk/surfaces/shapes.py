@@ -86,7 +86,9 @@ class Shape:
 
     @cached_property
     def peak(self) -> float:
-        return float(np.quantile(self.amounts[self.mask], 0.9))
+        """The 90th percentile of its amounts. NumPy's function would take a tenth of a porous volume's time."""
+        ordered = np.sort(self.amounts[self.mask])
+        return float(np.interp(0.9 * (len(ordered) - 1), np.arange(len(ordered)), ordered))
 
     @cached_property
     def center(self) -> np.ndarray:
