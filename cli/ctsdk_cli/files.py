@@ -43,7 +43,7 @@ def import_(
         ),
     ],
     geometry: Annotated[
-        str | None, _for_scans("FILE|circle", "Views (.csv), matrices, a plan, RTK .xml, OpenCT .json or .xtekct.")
+        str | None, _for_scans("FILE|NAME", "circle, parallel, helix, or a file: views, matrices, a plan, a scanner's.")
     ] = None,
     flat: Annotated[str | None, _for_scans("FILE|LEVEL", "The beam without the part. Several are averaged.")] = None,
     dark: Annotated[str | None, _for_scans("FILE|LEVEL", "The detector without the beam.")] = None,
@@ -56,7 +56,13 @@ def import_(
     angle_step: Annotated[float | None, _for_circles("DEGREES", "Above 0 if the part turns clockwise.")] = None,
     first_angle: Annotated[float | None, _for_circles("DEGREES", "Added to every angle.")] = None,
     angles: Annotated[Path | None, _for_circles("FILE", "An angle in degrees for each image.")] = None,
+    feed: Annotated[float | None, _for_circles("MM", "For a helix: the source's rise in each turn.")] = None,
     center_of_rotation: Annotated[str | None, _for_circles("auto|COLUMN", "Where the axis lands, from 0.")] = None,
+    detector_offset: Annotated[str | None, _for_scans("U,V", "In mm, towards the last column and row.")] = None,
+    detector_roll: Annotated[float | None, _for_scans("DEGREES", "The detector's turn, clockwise.")] = None,
+    rotate: Annotated[int | None, _for_scans("90|180|270", "Turn the images anticlockwise, in degrees.")] = None,
+    flip: Annotated[str | None, _for_scans("h|v", "Then swap left and right, or top and bottom.")] = None,
+    as_given: Annotated[bool, _for_scans(None, "Calibrate nothing: geometry, flux or rings.", "--as-given")] = False,
     scanner: common.Scanner = None,
     part_pose: common.PartPose = None,
     material: common.Material = None,
@@ -75,6 +81,8 @@ def import_(
         "pixel_size": pixel_size, "source_to_isocenter": source_to_isocenter, "source_to_detector": source_to_detector,
         "angle_step": angle_step, "first_angle": first_angle, "angles": angles, "scanner": scanner,
         "center_of_rotation": center_of_rotation, "part_pose": part_pose, "options": common.settings(options) or None,
+        "feed": feed, "detector_offset": detector_offset, "detector_roll": detector_roll, "rotate": rotate,
+        "flip": flip, "as_given": as_given,
     }  # fmt: skip
     for_parts: dict[str, Any] = {"units": units, "voxel_size": voxel_size, "defect": defect or None}
     kind = ctsdk.import_kind(files, for_scans, for_parts)

@@ -26,3 +26,13 @@ def summed(data: np.ndarray, factors: Sequence[int]) -> np.ndarray:
                 total += data[*before, start:stop:factor]
             data = total
     return data
+
+
+def averaged(images: np.ndarray, block: tuple[int, int]) -> np.ndarray:
+    """The mean of each block's pixels that are not NaN, over the last two axes."""
+    means = summed(images, block) / np.float32(block[0] * block[1])
+    if not np.isnan(means).any():
+        return means
+    alive = ~np.isnan(images)
+    with np.errstate(invalid="ignore"):
+        return summed(np.where(alive, images, 0), block) / summed(alive.astype(np.float32), block)

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,28 @@ import numpy as np
 from ctsdk._base.errors import CtsdkError
 from ctsdk._base.memory import require_memory
 from ctsdk.data.air import check_integrals, sample_views
-from ctsdk.data.stack import without_torch
+from ctsdk.data.stack import Stack, without_torch
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.physics.materials import Material
 from ctsdk.physics.scanner import Scanner
+
+
+@dataclass(frozen=True, eq=False)
+class Offsets:
+    """What a tube's changing flux and a detector's uneven gain add to line integrals: p + flux[view] + gain[pixel]."""
+
+    flux: np.ndarray
+    gain: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.flux), *self.gain.shape)
+
+    def added_to(self, projections: Any, sign: int) -> Stack:
+        """With a `sign` of -1 they are taken away."""
+        return Stack(self.shape, lambda view: projections[view] + sign * (self.gain + self.flux[view]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +54,7 @@ class Scan:
         made_by: The command, seed and versions that made it.
         materials: Those of the part, if they are known.
         metadata: Any JSON, such as how many dead pixels an import found.
+        offsets: The `flux` of each view and the `gain` of each pixel that the import took out of the line integrals.
 
     >>> views = ctsdk.testing.free_poses(4, distance=100, pixel=2, shape=(12, 16))
     >>> scan = ctsdk.Scan(0.05 * ctsdk.testing.Blob(2, (0, 0, 0)).projections(views), views)
@@ -55,6 +72,7 @@ class Scan:
     made_by: dict[str, Any] = field(default_factory=dict, repr=False)
     materials: tuple[Material, ...] = ()
     metadata: dict[str, Any] = field(default_factory=dict)
+    offsets: Offsets | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "projections", without_torch(self.projections))
@@ -62,6 +80,8 @@ class Scan:
             raise CtsdkError(
                 f"The projections have shape {self.projections.shape}, but the views need {self.views.shape}."
             )
+        if self.offsets and self.offsets.shape != self.views.shape:  # they belong to projections that were replaced
+            object.__setattr__(self, "offsets", None)
         if isinstance(self.projections, np.ndarray) and self.projections.size:
             # What was imported or simulated is known to be line integrals, however much it looks like transmissions.
             known = bool(self.made_by or self.effective_energy)
@@ -76,8 +96,16 @@ class Scan:
         views = np.atleast_1d(np.arange(len(self))[index])
         require_memory(4 * math.prod(self.views[views].shape), "These views", "Take fewer.")
         subset = copy.copy(self)  # not judged again, as a few views say less about the air than all of them
-        vars(subset).update(projections=self.projections[views], views=self.views[views])
+        offsets = self.offsets and Offsets(self.offsets.flux[views], self.offsets.gain)
+        vars(subset).update(projections=self.projections[views], views=self.views[views], offsets=offsets)
         return subset
+
+    def uncorrected(self) -> "Scan":
+        """The scan without the import's correction of flux and rings. Its views are read when they are indexed."""
+        if self.offsets is None:
+            return self
+        notes = {key: value for key, value in self.metadata.items() if key not in ("flux_corrected", "rings_corrected")}
+        return replace(self, projections=self.offsets.added_to(self.projections, 1), offsets=None, metadata=notes)
 
     @property
     def part_views(self) -> Trajectory:

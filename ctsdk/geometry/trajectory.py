@@ -10,6 +10,8 @@ from ctsdk._base.errors import CtsdkError
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.sphere import perpendiculars, unit
 
+FAR = 1e5  # detector widths from a parallel beam's source to the axis
+
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
@@ -17,7 +19,7 @@ class Trajectory:
 
         pixel (r, c) = detector + (c - (columns - 1) / 2) u + (r - (rows - 1) / 2) v
 
-    Make one with `from_vectors`, `from_matrices` or `facing`, which check their input.
+    Make one with `circle`, `helix`, `parallel`, `facing`, `from_vectors` or `from_matrices`, which check their input.
 
     Attributes:
         vectors: (views, 12): the source, the detector's centre, u and v, each as x, y, z in mm.
@@ -68,7 +70,7 @@ class Trajectory:
         if matrices.shape[1:] != (3, 4) or not len(matrices) or not np.isfinite(matrices).all():
             raise CtsdkError(f"Matrices must be finite, in the shape (n, 3, 4). These have {matrices.shape}.")
         for view in np.flatnonzero(np.linalg.cond(matrices[:, :, :3]) > 1e12)[:1]:
-            raise CtsdkError(f"Matrix {view} (counted from 0) has no source. Parallel beams are not supported.")
+            raise CtsdkError(f"Matrix {view} (counted from 0) has no source. For parallel beams use `geometry='parallel'`.")
         rays = np.linalg.inv(matrices[:, :, :3])  # from (column, row, 1)
         source = -(rays @ matrices[:, :, 3:])[..., 0]
         middle = rays @ [(detector_shape[1] - 1) / 2, (detector_shape[0] - 1) / 2, 1]
@@ -98,6 +100,74 @@ class Trajectory:
         source = np.asarray(center) + source_distance * outward
         rows = np.hstack([source, source - detector_distance * outward, pixel_size * across, pixel_size * upward])
         return cls.from_vectors(rows, detector_shape)
+
+    @classmethod
+    def circle(
+        cls,
+        angles: ArrayLike,
+        *,
+        source_to_isocenter: float,
+        source_to_detector: float,
+        pixel_size: float | tuple[float, float],
+        detector_shape: tuple[int, int],
+    ) -> "Trajectory":
+        """Views about z. At 0 degrees the source is on -y, and rising `angles` move it anticlockwise.
+
+        Images are as seen from the source, with their first row on top. Lengths are in mm; two pixel sizes are the
+        height and the width.
+
+        >>> rig = dict(source_to_isocenter=100, source_to_detector=300, pixel_size=1, detector_shape=(5, 7))
+        >>> ctsdk.Trajectory.circle([90], **rig).source.round().tolist()
+        [[100.0, -0.0, 0.0]]
+        """
+        near, far = source_to_isocenter, source_to_detector
+        if not 0 < near < far:
+            raise CtsdkError(
+                f"`source_to_isocenter` ({near:g}) must be above 0 and below `source_to_detector` ({far:g})."
+            )
+        height, width = _sides(pixel_size)
+        return revolved([[0, -near, 0], [0, far - near, 0], [width, 0, 0], [0, 0, -height]], angles, detector_shape)
+
+    @classmethod
+    def helix(
+        cls,
+        angles: ArrayLike,
+        *,
+        feed: float,
+        source_to_isocenter: float,
+        source_to_detector: float,
+        pixel_size: float | tuple[float, float],
+        detector_shape: tuple[int, int],
+    ) -> "Trajectory":
+        """A `circle` whose source and detector rise by `feed` mm in each turn, and are at z = 0 halfway.
+
+        >>> rig = dict(source_to_isocenter=100, source_to_detector=300, pixel_size=1, detector_shape=(5, 7))
+        >>> ctsdk.Trajectory.helix([0, 360, 720], feed=4, **rig).source[:, 2].tolist()
+        [-4.0, 0.0, 4.0]
+        """
+        views = cls.circle(
+            angles, source_to_isocenter=source_to_isocenter, source_to_detector=source_to_detector,
+            pixel_size=pixel_size, detector_shape=detector_shape,
+        )  # fmt: skip
+        turns = np.abs(np.ravel(angles) - np.ravel(angles)[0]) / 360
+        rise = np.outer(feed * (turns - turns.max() / 2), [0, 0, 1, 0, 0, 1, *[0] * 6])
+        return cls.from_vectors(views.vectors + rise, detector_shape)
+
+    @classmethod
+    def parallel(
+        cls, angles: ArrayLike, *, pixel_size: float | tuple[float, float], detector_shape: tuple[int, int]
+    ) -> "Trajectory":
+        """A `circle` of parallel beams: its source is 100,000 detector widths away.
+
+        >>> views = ctsdk.Trajectory.parallel([0], pixel_size=1, detector_shape=(5, 7))
+        >>> views.project([(2, -3, 1), (2, 3, 1)])[0].round(3).tolist()
+        [[[1.0, 5.0], [1.0, 5.0]]]
+        """
+        size = float(np.max(_sides(pixel_size)) * np.max(detector_shape, initial=1))
+        return cls.circle(
+            angles, source_to_isocenter=FAR * size, source_to_detector=(FAR + 1) * size, pixel_size=pixel_size,
+            detector_shape=detector_shape,
+        )  # fmt: skip
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -231,6 +301,20 @@ class Trajectory:
         half = np.maximum(half, along)
         voxel_size = voxel_size or float(np.median(self.pixel_size_at(origin).min(axis=1)))
         return Grid.around([origin - half, origin + half], voxel_size)
+
+
+def _sides(pixel_size: float | tuple[float, float]) -> np.ndarray:
+    if np.shape(pixel_size) not in ((), (2,)) or not np.min(pixel_size) > 0:
+        raise CtsdkError(f"`pixel_size` is one length or a height and a width, above 0 mm, not {pixel_size}.")
+    return np.broadcast_to(pixel_size, 2)
+
+
+def revolved(rig: ArrayLike, degrees: ArrayLike, detector_shape: tuple[int, int]) -> Trajectory:
+    """One view's source, detector, u and v, turned anticlockwise about z by each of `degrees`."""
+    vectors = np.asarray(rig, dtype=float)
+    flat = (vectors[:, 0] + 1j * vectors[:, 1]) * np.exp(1j * np.radians(np.ravel(degrees)))[:, None]
+    turned = np.stack([flat.real, flat.imag, np.broadcast_to(vectors[:, 2], flat.shape)], axis=2)
+    return Trajectory.from_vectors(turned.reshape(-1, 12), detector_shape)
 
 
 def meeting_point(points: np.ndarray, directions: np.ndarray, default: ArrayLike = (0, 0, 0)) -> np.ndarray:

@@ -2,23 +2,49 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from ctsdk._base.binning import summed
+from ctsdk._base.binning import averaged
 from ctsdk._base.errors import CtsdkError, warn
 from ctsdk.data.air import check_integrals, check_readings, edges, sample_views, thinned
 from ctsdk.data.stack import Stack
+from ctsdk.importing.open_beam import beam_profile, rim
 
 LEAST_GAIN = 0.05  # of the usual one
 
 Level = np.ndarray | float
 
 
+@dataclass(frozen=True)
+class Orientation:
+    """Images are turned anticlockwise by `rotate` degrees, and then mirrored: left to right for "h", or "v"."""
+
+    rotate: int | None = None
+    flip: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.rotate not in (None, 0, 90, 180, 270):
+            raise CtsdkError(f"`rotate` is 90, 180 or 270 degrees anticlockwise, not {self.rotate!r}.")
+        if self.flip not in (None, "h", "v"):
+            raise CtsdkError(f"`flip` is h for left and right, or v for top and bottom, not {self.flip!r}.")
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        image = np.rot90(image, (self.rotate or 0) // 90)
+        return np.ascontiguousarray(np.flip(image, "vh".index(self.flip)) if self.flip else image)
+
+    def of(self, images: Stack) -> Stack:
+        count, *size = images.shape
+        shape = (count, *(size[::-1] if self.rotate in (90, 270) else size))
+        return Stack(shape, lambda view: self(images[view]), images.dtype)
+
+
 class Correction:
     """-log((image - dark) / (flat - dark)), or the images themselves if they are `line_integrals`.
 
-    Without a `flat`, the level of the air at the images' edges stands in. `dead` is true where a pixel is known to be.
+    Without a `flat`, the level of the air at the images' edges stands in, unless `even_beam` with the profile that
+    the air shows. `dead` is true where a pixel is known to be.
     """
 
     def __init__(
@@ -28,8 +54,11 @@ class Correction:
         dark: Level,
         dead: np.ndarray | None,
         line_integrals: bool,
-        resample: Callable[[int, np.ndarray], np.ndarray] | None = None,
+        resample: Callable[[int, np.ndarray], np.ndarray] | None,
+        orientation: Orientation,
+        even_beam: bool,
     ) -> None:
+        self.orientation = orientation
         self._images, self._dark, self._resample = images, np.float32(dark), resample
         self._logarithm = not line_integrals
         self._ceiling: int | None = None  # the reading of a saturated pixel
@@ -39,7 +68,7 @@ class Correction:
             check_integrals(samples, "Leave out `line_integrals=True`, and give the level of air as `flat`.")
             self._scale = np.ones(images.shape[1:], np.float32)
         else:
-            self._scale = self._calibrate(samples, flat)
+            self._scale = self._calibrate(samples, flat, even_beam)
         if dead is not None:
             self._scale[dead] = np.nan
         if not line_integrals:
@@ -51,20 +80,22 @@ class Correction:
         self._always_lost, self._lock = np.ones(images.shape[1:], bool), threading.Lock()
         self._check_losses(np.mean([np.isnan(self._measure(image)).mean() for image in samples]))
 
-    def _calibrate(self, samples: np.ndarray, flat: Level | None) -> np.ndarray:
+    def _calibrate(self, samples: np.ndarray, flat: Level | None, even_beam: bool) -> np.ndarray:
         """One over each pixel's gain."""
-        signal = samples[:, :: _stride(samples, 1), :: _stride(samples, 2)].astype(np.float32)
+        strides = _stride(samples, 1), _stride(samples, 2)
+        signal = samples[:, :: strides[0], :: strides[1]].astype(np.float32)
         dark = np.broadcast_to(self._dark, samples.shape[1:])
-        signal -= dark[:: _stride(samples, 1), :: _stride(samples, 2)]
+        signal -= dark[:: strides[0], :: strides[1]]
         if flat is None:
-            self.air_level = _air_level(signal)
+            profile = np.ones(dark.shape, np.float32) if even_beam else beam_profile(signal, dark.shape, strides)
+            self.air_level = _air_level(signal / profile[:: strides[0], :: strides[1]])
             if self.air_level is None or (self.air_level < 20 and abs(self.air_level - 1) > 0.1):
                 raise CtsdkError(
                     "The images show no bright air along their edges. Give `flat`, as an image or the level of air; "
                     "or `line_integrals=True` if they are logarithms already."
                 )
             warn(f"Without `flat`, the level of air is taken from the images' edges: {self.air_level:.5g}.")
-            flat = dark + self.air_level
+            flat = dark + self.air_level * profile
         with np.errstate(invalid="ignore"):
             gain = np.broadcast_to(np.float32(flat), dark.shape) - dark
         alive = np.isfinite(gain) & (gain > 0)
@@ -81,7 +112,7 @@ class Correction:
                 "The images are far darker than the flat field. If they are logarithms, add `line_integrals=True`."
             )
         alive &= (gain > LEAST_GAIN * usual) & ~_stuck(samples)
-        if samples.dtype.kind in "ui" and np.median(flat) < 0.9 * np.iinfo(samples.dtype).max:
+        if samples.dtype.kind in "ui" and np.nanmedian(flat) < 0.9 * np.iinfo(samples.dtype).max:
             self._ceiling = np.iinfo(samples.dtype).max
             alive &= flat != self._ceiling
         return 1 / np.where(alive, gain, np.float32("nan"))
@@ -106,10 +137,11 @@ class Correction:
         self._lost[view] = np.count_nonzero(lost)
         with self._lock:
             self._always_lost &= lost
+        values = self.orientation(values)
         if self._resample:
             values = self._resample(view, values)
         if block != (1, 1):  # before the logarithm, as a detector would
-            values = _binned(values, *block)
+            values = averaged(values, block)
         return np.negative(np.log(values, out=values), out=values) if self._logarithm else values
 
     def findings(self) -> dict[str, float]:
@@ -137,7 +169,10 @@ def _stride(samples: np.ndarray, axis: int) -> int:
 
 def _air_level(samples: np.ndarray) -> float | None:
     """The level that much of the images' edges shares, if nothing inside is much brighter."""
-    edge = np.nan_to_num(edges(samples), posinf=0, neginf=0).ravel()
+    field = ~np.isnan(samples).all(axis=0)
+    edge = edges(samples) if field.all() else samples[:, rim(field)]
+    if not (edge := np.nan_to_num(edge, posinf=0, neginf=0).ravel()).size:
+        return None
     bright = edge[edge > 0.8 * np.percentile(edge, 85)]
     if len(bright) < len(edge) / 4:
         return None
@@ -153,15 +188,3 @@ def _stuck(samples: np.ndarray) -> np.ndarray:
     moving = np.pad(~still, 1, constant_values=True)
     across = moving[1:-1, :-2] & moving[1:-1, 2:]
     return still & (across | (moving[:-2, 1:-1] & moving[2:, 1:-1]))
-
-
-def _binned(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    """The mean of each block's live pixels."""
-    means = summed(values, (rows, columns)) / np.float32(rows * columns)
-    y, x = np.nonzero(np.isnan(means))
-    blocks = values[
-        (rows * y[:, None] + np.arange(rows))[:, :, None], (columns * x[:, None] + np.arange(columns))[:, None]
-    ]
-    with np.errstate(invalid="ignore"):
-        means[y, x] = np.nansum(blocks, axis=(1, 2)) / np.isfinite(blocks).sum(axis=(1, 2))
-    return means

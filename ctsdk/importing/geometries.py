@@ -1,4 +1,4 @@
-"""What ``geometry`` names: a file, an object, or a circle."""
+"""What ``geometry`` names: a file, an object, or one of the paths about an axis."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +10,7 @@ from ctsdk._base.paths import is_path, suffix
 from ctsdk.data.acquisition import ASSUMED, Acquisition
 from ctsdk.data.plan import Plan
 from ctsdk.data.scan import Scan
-from ctsdk.geometry.circle import revolved
+from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.importing.projections import Projections
 from ctsdk.interfaces.registry import Settings
@@ -18,16 +18,19 @@ from ctsdk.io.files import load, read_geometry
 from ctsdk.io.formats.poses import Pitch, pixel_pitch, read_angles, views_from
 from ctsdk.physics.scanner import Scanner
 
+PATHS = ("circle", "parallel", "helix")
+
 
 @dataclass(frozen=True)
 class Circle:
-    """The keywords of a circular scan."""
+    """The keywords of a scan about an axis: a circle, parallel beams or a helix."""
 
     source_to_isocenter: float | None
     source_to_detector: float | None
     angles: Any
     angle_step: float | None
     first_angle: float | None
+    feed: float | None
 
     @property
     def given(self) -> list[str]:
@@ -54,22 +57,42 @@ class Circle:
             raise CtsdkError(f"The angles span only {np.ptp(degrees):.3g} degrees. If they are radians, convert them.")
         return degrees
 
-    def views(self, source: Projections, scanner: Scanner | None, pitch: Pitch) -> Trajectory:
-        """At 0 degrees the source is on -y. Images are as seen from there, with z up and their first row on top."""
-        near, far = (
-            getattr(scanner, key, None) if getattr(self, key) is None else getattr(self, key)
+    def views(self, path: str, source: Projections, scanner: Scanner | None, pitch: Pitch) -> Trajectory:
+        distances: dict[str, Any] = {
+            key: getattr(scanner, key, None) if getattr(self, key) is None else getattr(self, key)
             for key in ("source_to_isocenter", "source_to_detector")
-        )
-        if near is None or far is None or pitch is None:
-            raise CtsdkError("A circle needs `source_to_isocenter`, `source_to_detector` and `pixel_size`, in mm.")
-        if not 0 < near < far <= 1e6:
-            raise CtsdkError(
-                f"`source_to_isocenter` ({near:g}) must be above 0 and below `source_to_detector` ({far:g})."
+        }
+        if (self.feed is None) == (path == "helix"):
+            raise CtsdkError("`geometry='helix'` goes with `feed`, the mm by which the source rises in each turn.")
+        if path == "parallel":
+            if pitch is None or self.source_to_isocenter is not None or self.source_to_detector is not None:
+                raise CtsdkError("Parallel beams need `pixel_size`, in mm at the part, and no distances.")
+            views = Trajectory.parallel(self.degrees(source), pixel_size=pitch, detector_shape=source.shape)
+        elif None in distances.values() or pitch is None:
+            raise CtsdkError(f"A {path} needs `source_to_isocenter`, `source_to_detector` and `pixel_size`, in mm.")
+        elif distances["source_to_detector"] > 1e6:
+            raise CtsdkError("`source_to_detector` is above 1,000,000 mm. Use `geometry='parallel'`.")
+        else:
+            views = Trajectory.helix(
+                self.degrees(source), feed=self.feed or 0, pixel_size=pitch, detector_shape=source.shape, **distances
             )
-        rig = [[0, -near, 0], [0, far - near, 0], [pitch[1], 0, 0], [0, 0, -pitch[0]]]
         pose = np.eye(4)
         pose[:3, 3] = getattr(scanner, "isocenter", None) or 0
-        return revolved(rig, self.degrees(source), source.shape).transformed(pose)
+        return views.transformed(pose)
+
+
+def path_named(geometry: Any) -> str | None:
+    """Which of `PATHS` is meant, if any."""
+    name = "circle" if geometry is None else geometry.lower() if isinstance(geometry, str) else None
+    return name if name in PATHS else None
+
+
+def swept_box(views: Trajectory) -> Grid:
+    """What the views of a helix about z see: the field of view of its circle, drawn out along its travel."""
+    rise = views.source[:, 2:] - views.source[:, 2].mean()
+    level = Trajectory(views.vectors - rise * [0, 0, 1, 0, 0, 1, *[0] * 6], views.detector_shape)
+    box = level.field_of_view(center=level.aim)
+    return box.grown(box.bounds + np.outer([rise.min(), rise.max()], [0, 0, 1]))[0]
 
 
 def acquisition_of(
@@ -84,10 +107,10 @@ def acquisition_of(
     """Without a `source`, the geometry's file must say by itself what its images are."""
     shape = source.shape if source else None
     pitch = pixel_pitch(pixel_size, scanner, shape)
-    if source and (geometry is None or (isinstance(geometry, str) and geometry.lower() == "circle")):
-        return Acquisition(circle.views(source, scanner, pitch))
+    if source and (path := path_named(geometry)):
+        return Acquisition(circle.views(path, source, scanner, pitch))
     for flag in circle.given[:1]:
-        raise CtsdkError(f"{flag} is for `geometry='circle'`; any other geometry has its own. Leave it out.")
+        raise CtsdkError(f"{flag} is for `geometry='circle'`, parallel or helix; any other has its own. Leave it out.")
     if is_path(geometry) and suffix(geometry) != ".zarr":
         return read_geometry(geometry, shape, pitch, options)
     value = load(geometry, lazy=True) if is_path(geometry) else geometry

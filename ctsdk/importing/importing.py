@@ -15,11 +15,11 @@ from ctsdk.data.acquisition import Acquisition
 from ctsdk.data.scan import Scan
 from ctsdk.data.stack import Stack
 from ctsdk.geometry.ball import balls
-from ctsdk.geometry.circle import axis_column, find_axis, with_axis_at
 from ctsdk.geometry.grid import Grid
-from ctsdk.geometry.trajectory import Trajectory
-from ctsdk.importing.correction import Correction
-from ctsdk.importing.geometries import Circle, acquisition_of
+from ctsdk.importing.calibration import Sideways, Stated, calibrated
+from ctsdk.importing.correction import Correction, Orientation
+from ctsdk.importing.geometries import Circle, acquisition_of, path_named, swept_box
+from ctsdk.importing.offsets import Tally
 from ctsdk.importing.projections import Projections, calibration_image, geometry_within, open_projections
 from ctsdk.interfaces.registry import Settings
 from ctsdk.io.files import check_options, claim_output, load, save
@@ -27,7 +27,7 @@ from ctsdk.io.formats.poses import pixel_pitch, read_part_pose
 from ctsdk.io.guard import guarded
 from ctsdk.io.outputs import staged
 from ctsdk.io.provenance import provenance
-from ctsdk.io.stores.scans import write_scan
+from ctsdk.io.stores.scans import write_offsets, write_scan
 from ctsdk.io.stores.store import annotate
 from ctsdk.physics.materials import Material, Materials
 from ctsdk.physics.scanner import Scanner
@@ -51,7 +51,13 @@ def import_scan(
     angles: Any = None,
     angle_step: float | None = None,
     first_angle: float | None = None,
+    feed: float | None = None,
     center_of_rotation: float | str | None = None,
+    detector_offset: Any = None,
+    detector_roll: float | None = None,
+    rotate: int | None = None,
+    flip: str | None = None,
+    as_given: bool = False,
     material: Materials = None,
     roi: Any = None,
     options: Settings = None,
@@ -60,12 +66,16 @@ def import_scan(
 ) -> Scan:
     """Turn a scanner's images and geometry into a scan of line integrals.
 
-        p = -ln((image - dark) / (flat - dark))
+        p = -ln((image - dark) / (flat - dark)) - flux[view] - gain[pixel]
+
+    A circular scan is checked against its geometry: the axis's place and roll, the sense of rotation, and whether the
+    images lie on their side. Geometry, flux and gain change only where the data clearly ask for it. The scan's
+    `metadata` says what was changed, and what the data could not decide.
 
     Args:
         images: A folder of images, a multi-page TIFF, a .npy file or a (view, row, column) array.
-        geometry: A file, a `Plan`, a `Trajectory`, (n, 12) vectors, (n, 3, 4) projection matrices, or "circle".
-            Default: the geometry file among the images.
+        geometry: A file, a `Plan`, a `Trajectory`, (n, 12) vectors, (n, 3, 4) projection matrices, "circle",
+            "parallel" or "helix". Default: the geometry file among the images.
         flat: Flat-field images, or one level for all pixels.
         dark: Dark-field images, or one level for all pixels.
         dead: A mask of the dead pixels.
@@ -79,7 +89,13 @@ def import_scan(
         angles: For a circle: each view's angle in degrees, or a file of them.
         angle_step: For a circle: the degrees from one view to the next.
         first_angle: For a circle: the first view's angle in degrees.
-        center_of_rotation: The column on which the axis lands, or "auto" to estimate it.
+        feed: For a helix, which also takes a circle's keywords: the mm by which the source rises in each turn.
+        center_of_rotation: The column on which the axis lands, or "auto" to refuse a scan in which it cannot be found.
+        detector_offset: The mm by which the detector is moved along u and v: towards its last column and its last row.
+        detector_roll: The degrees by which the detector is turned in its plane, clockwise as its images show it.
+        rotate: Turn the images anticlockwise by 90, 180 or 270 degrees.
+        flip: Then mirror them: "h" swaps left and right, "v" top and bottom.
+        as_given: Turn all calibration off: of the geometry, the flux, the rings and the beam's profile.
         material: The part's, for the correction of beam hardening. It needs the spectrum.
         roi: Regions of interest to store with the scan, each a `Ball` or x, y, z and radius in mm.
         options: Options of the plugins, keyed "PLUGIN.KEY".
@@ -101,15 +117,28 @@ def import_scan(
     if not isinstance(bin, int | np.integer) or bin < 1:
         raise CtsdkError(f"`bin` must be a whole number from 1 up, not {bin}.")
     rig = None if scanner is None else Scanner.load(scanner).tabulated()
-    circle = Circle(source_to_isocenter, source_to_detector, angles, angle_step, first_angle)
+    circle = Circle(source_to_isocenter, source_to_detector, angles, angle_step, first_angle, feed)
+    orientation, stated = Orientation(rotate, flip), Stated(center_of_rotation, detector_offset, detector_roll, as_given)
     if geometry is None and not circle.given:
         geometry = geometry_within(images)
-    describe = partial(acquisition_of, geometry, circle=circle, scanner=rig, pixel_size=pixel_size, options=options)
-    source, told = open_projections(images, geometry, describe, [flat, dark, dead], options)
-    _check_match(source, told, geometry, pixel_pitch(pixel_size, None), rig)
 
-    correction = _correction(source.images, told, flat, dark, dead, line_integrals)
-    views, found = _centered(told, correction, center_of_rotation)
+    def describe(source: Projections | None) -> Acquisition:
+        turned = source and replace(source, images=orientation.of(source.images))
+        return acquisition_of(geometry, turned, circle=circle, scanner=rig, pixel_size=pixel_size, options=options)
+
+    source, told = open_projections(images, geometry, describe, [flat, dark, dead], options)
+    _check_match(replace(source, images=orientation.of(source.images)), told, geometry, pixel_pitch(pixel_size, None), rig)
+
+    correction = _correction(source.images, told, flat, dark, dead, line_integrals, orientation, as_given)
+    try:
+        views, found = calibrated(told, correction.read, stated)
+    except Sideways as sideways:
+        # An array may as well have its axes swapped, which gives the mirror image of what a turned detector gives.
+        if not source.pictures or not path_named(geometry) or orientation != Orientation() or stated.places_axis:
+            raise sideways.refusal(orientation) from None
+        correction.orientation = orientation = Orientation(sideways.rotate)
+        views, found = calibrated(told := describe(source), correction.read, stated)
+        found |= {"rotated": sideways.rotate}
     block = min(bin, views.detector_shape[0]), bin
     if bin > views.detector_shape[1]:
         raise CtsdkError(f"`bin={bin}` is more than the {views.detector_shape[1]} columns of the images.")
@@ -122,19 +151,28 @@ def import_scan(
 
     named = {"images": images, "geometry": geometry, "flat": flat, "dark": dark, "dead": dead, "scanner": scanner}
     settings = {key: _recorded(value) for key, value in (named | vars(circle) | {"pixel_size": pixel_size}).items()}
+    settings |= {key: value for key, value in (vars(stated) | vars(orientation)).items() if value is not False}
     made_by = provenance("import", line_integrals=line_integrals, bin=bin, options=options, **settings)
-    projections = Stack(told.views.shape, partial(correction.read, block=block))
-    scan = replace(source.scan or Scan(projections, told.views), projections=projections, views=told.views)
+    tally = Tally(told.views, partial(correction.read, block=block), idle=as_given)
+    projections, grid = Stack(told.views.shape, tally.read), _grid(told, pose, helix=bool(feed))
+    scan = replace(source.scan or Scan(projections, told.views), projections=projections, views=told.views, offsets=None)
     scan = replace(
-        scan, scanner=told.matched_scanner(), part_pose=pose, grid=scan.grid or _grid(told, pose), made_by=made_by,
+        scan, scanner=told.matched_scanner(), part_pose=pose, grid=scan.grid or grid, made_by=made_by,
         regions=balls(roi, "`roi`") or told.regions, materials=materials or scan.materials,
     )  # fmt: skip
     if output is not None and suffix(output) == ".zarr":
         with staged(output, force) as draft:
             write_scan(draft, scan)
-            annotate(draft, metadata=found | correction.findings())
+            offsets, notes = tally.offsets()
+            write_offsets(draft, offsets)
+            annotate(draft, metadata=found | notes | correction.findings())
         return load(output)
-    scan = replace(scan, projections=np.asarray(projections), metadata=found | correction.findings())
+    values = np.asarray(projections)
+    offsets, notes = tally.offsets()
+    if offsets:
+        values -= offsets.gain
+        values -= offsets.flux[:, None, None]
+    scan = replace(scan, projections=values, offsets=offsets, metadata=found | notes | correction.findings())
     if output is not None:
         save(scan, output, force, options=options)
     return scan
@@ -173,7 +211,7 @@ def _check_match(source: Projections, told: Acquisition, geometry: Any, pitch: A
         sizes = [" x ".join(map(str, size)) for size in (shape, told.views.detector_shape)]
         raise CtsdkError(
             f"The images have {sizes[0]} pixels (rows x columns), but {name} describes {sizes[1]}. "
-            "Give them as the detector took them, neither turned, cropped nor binned."
+            "Give them neither cropped nor binned. If they lie on their side, add `rotate=90` or 270."
         )
     width = float(np.median(np.linalg.norm(told.views.u, axis=1)))
     if pitch and not math.isclose(pitch[1], width, rel_tol=1e-3):
@@ -182,7 +220,7 @@ def _check_match(source: Projections, told: Acquisition, geometry: Any, pitch: A
         warn(f"The geometry's pixels of {width:.4g} mm are used, not the scanner's pixel_size of {rig.pixel_size:g}.")
 
 
-def _correction(images: Stack, told: Acquisition, flat: Any, dark: Any, dead: Any, line_integrals: bool) -> Correction:
+def _correction(images: Stack, told: Acquisition, flat: Any, dark: Any, dead: Any, line_integrals: bool, orientation: Orientation, as_given: bool) -> Correction:
     if line_integrals := line_integrals or told.line_integrals:
         if flat is not None or dark is not None:
             raise CtsdkError(
@@ -192,30 +230,17 @@ def _correction(images: Stack, told: Acquisition, flat: Any, dark: Any, dead: An
         flat, dark = (told.flat if flat is None else flat), (told.dark if dark is None else dark)
     given = {"`flat`": flat, "`dark`": 0 if dark is None else dark, "`dead`": told.dead if dead is None else dead}
     flat, dark, dead = (calibration_image(value, flag, images.shape[1:]) for flag, value in given.items())
-    return Correction(images, flat, dark, None if dead is None else dead != 0, line_integrals, told.resample)
+    dead = None if dead is None else dead != 0
+    return Correction(images, flat, dark, dead, line_integrals, told.resample, orientation, even_beam=as_given)
 
 
-def _centered(told: Acquisition, correction: Correction, given: Any) -> tuple[Trajectory, dict[str, float]]:
-    if given is None and not told.find_axis:
-        return told.views, {}
-    if given is None or str(given).lower() == "auto":
-        column = find_axis(told.views, correction.read)
-    else:
-        try:
-            column = float(str(given).replace(",", "."))
-        except ValueError:
-            column = math.nan
-        if not 0 <= column <= told.views.detector_shape[1] - 1:
-            raise CtsdkError(
-                f"`center_of_rotation` is 'auto' or a column from 0 to {told.views.detector_shape[1] - 1}, not "
-                f"'{given}'. The geometry has the axis on {axis_column(told.views):.2f}."
-            )
-    return with_axis_at(told.views, column), {"center_of_rotation": column}
-
-
-def _grid(told: Acquisition, pose: np.ndarray) -> Grid | None:
+def _grid(told: Acquisition, pose: np.ndarray, helix: bool) -> Grid | None:
     """A scan is reconstructed around the origin, unless its scanner or its views are known to aim elsewhere."""
     views = told.views.transformed(inverse := np.linalg.inv(pose))
+    if helix:
+        box = swept_box(told.views)
+        corners = box.corners @ inverse[:3, :3].T + inverse[:3, 3]
+        return Grid.around([corners.min(axis=0), corners.max(axis=0)], box.voxel_size[0])
     if told.scanner and told.scanner.isocenter:
         center = (inverse @ (*told.scanner.isocenter, 1))[:3]
     else:

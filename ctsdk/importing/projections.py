@@ -12,11 +12,11 @@ from ctsdk._base.paths import address, is_path, suffix
 from ctsdk.data.acquisition import Acquisition
 from ctsdk.data.scan import Scan
 from ctsdk.data.stack import Stack
-from ctsdk.interfaces.registry import Settings
+from ctsdk.interfaces.registry import Settings, registry
 from ctsdk.io.files import find_format, load
 from ctsdk.io.formats.images import from_array, image_files, in_order, irregularity, open_file, open_files
 
-SELF_DESCRIBING = (".xtekct",)  # what a scanner leaves in the folder of its images
+SELF_DESCRIBING = ("nikon", "waygate", "bruker", "rx")  # the formats that a scanner leaves with its images
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Projections:
     name: str
     irregularity: str | None = None  # of the files' names
     scan: Scan | None = None  # if they are a scan's already
+    pictures: bool = False  # whether they come from image files, which unlike arrays say what their rows are
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -54,12 +55,20 @@ def geometry_within(images: Any, required: bool = True) -> Any:
     if _is_scan(images := _alone(images)) or _lists_images(images):
         return images
     inside = Path(images).iterdir() if is_path(images) and Path(images).is_dir() else ()
-    found = sorted(file for file in inside if suffix(file) in SELF_DESCRIBING and not file.name.startswith("."))
+    formats: list[Any] = [plugin for name, plugin in registry().classes("format").items() if name in SELF_DESCRIBING]
+    found = sorted(
+        file
+        for file in inside
+        if not file.name.startswith(".")
+        and any(file.name.lower().endswith(plugin.extensions) and plugin.recognizes(file) for plugin in formats)
+    )
+    if len(found) == 2 and {file.name.lower() for file in found} == {"geom.csv", "unireconstruction.xml"}:
+        found = [file for file in found if suffix(file) == ".csv"]  # both lead to the same scan
     if len(found) > 1:
         raise CtsdkError(f"{images} holds {found[0].name} and {found[1].name}. Pick one with `geometry`.")
     if not found and required:
         raise CtsdkError(
-            "Say where the views were taken with `geometry`: a table, a plan, a scanner's file or 'circle'."
+            "Say where the views were taken with `geometry`: a table, a plan, a scanner's file, circle, parallel or helix."
         )
     return next(iter(found), None)
 
@@ -74,7 +83,8 @@ def open_projections(
     """The images, and what `describe` says of them. Files among `others` are none, even if they lie among them."""
     if _is_scan(images := _alone(images)):
         scan = load(images, "scan", options=options) if is_path(images) else images
-        source = Projections(from_array(scan.projections, "The scan"), "The scan", scan=scan)
+        # Its correction of flux and gain is found anew, or else left out.
+        source = Projections(from_array(scan.uncorrected().projections, "The scan"), "The scan", scan=scan)
         own = Acquisition(scan.views, scan.scanner, scan.part_pose, regions=scan.regions)
         return source, replace(own if geometry is images else describe(source), line_integrals=True)
     if _lists_images(images):
@@ -82,13 +92,17 @@ def open_projections(
             raise CtsdkError(
                 f"{images} names no images that are there. Give their folder, and this file as `geometry`."
             )
-        source = Projections(open_files(told.images), str(told.images[0].parent), irregularity(told.images))
+        files = told.images
+        source = Projections(open_files(files), str(files[0].parent), irregularity(files), pictures=True)
         return source, describe(source)
     if is_path(images) and Path(images).is_dir():
+        if _lists_images(geometry) and not image_files(Path(images)):  # they lie in a folder of their own
+            return open_projections(geometry, geometry, describe, others, options)
         return _open_folder(Path(images), describe, others)
     source = Projections(_open(images, "The array", sinogram=True), address(images) if is_path(images) else "The array")
     if isinstance(images, list | tuple) and is_path(images[0]):
-        source = replace(source, irregularity=irregularity(in_order(map(Path, images))))
+        source = replace(source, irregularity=irregularity(in_order(map(Path, images))), pictures=True)
+    source = replace(source, pictures=suffix(images) != ".npy") if is_path(images) else source
     return source, describe(source)
 
 
@@ -111,12 +125,12 @@ def _open_folder(
     files = listed if listed and set(listed) <= set(found) else without(found, [told.flat, told.dark, told.dead])
     # A wrong count is the first thing to tell, so then no more files are opened.
     images = open_files(files) if len(files) == len(told.views) else Stack((len(files), *middle.shape[1:]), middle.read)
-    return Projections(images, str(folder), irregularity(files)), told
+    return Projections(images, str(folder), irregularity(files), pictures=True), told
 
 
 def _files_in(folder: Path) -> list[Path]:
     if not (files := image_files(folder)):
-        raise CtsdkError(f"{folder} holds no TIFF or PNG images. Check the path.")
+        raise CtsdkError(f"{folder} holds no TIFF, PNG or JPEG images. Check the path.")
     return files
 
 

@@ -14,7 +14,7 @@ FILE_OPTIONS = (
     "source", "object", "plan", "scan", "prior", "fixture", "scanner", "candidates", "images", "geometry", "flat",
     "dark", "dead", "angles",
 )  # fmt: skip
-NO_FILES = ("default", "paper", "circle")  # the words that those options take too
+NO_FILES = ("default", "paper", "circle", "parallel", "helix")  # the words that those options take too
 
 
 def _plain(value: Any) -> Any:

@@ -17,7 +17,8 @@ from ctsdk._base.errors import CtsdkError, note_input, reading
 from ctsdk._base.paths import suffix
 from ctsdk.data.stack import Stack
 
-EXTENSIONS = (".tif", ".tiff", ".png")
+JPEG = (".jpg", ".jpeg")
+EXTENSIONS = (".tif", ".tiff", ".png", *JPEG)
 MAX_SIDE, MAX_IMAGES = 16384, 1_000_000
 UNCALIBRATED = 20  # ImageJ's number for no calibration function
 
@@ -26,7 +27,10 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())  # what it would
 
 def image_files(folder: Path) -> list[Path]:
     """Without hidden files, such as those that macOS leaves on other disks."""
-    return [path for path in folder.iterdir() if suffix(path) in EXTENSIONS and not path.name.startswith(".")]
+    files = [path for path in folder.iterdir() if suffix(path) in EXTENSIONS and not path.name.startswith(".")]
+    # A JPEG among other images is a photograph of the part or a preview.
+    lossless = [path for path in files if suffix(path) not in JPEG]
+    return lossless if 2 * len(lossless) >= len(files) else files
 
 
 def _natural(files: Sequence[Path]) -> Callable[[Path], tuple[Any, ...]]:
@@ -88,6 +92,7 @@ def open_files(files: Sequence[Path]) -> Stack:
 def open_file(path: Path, sinogram: bool = False) -> Stack:
     """The images in one file. A 2D array is one image, or with `sinogram` a row for each view."""
     openers = {".npy": _open_npy, ".png": _open_png, ".tif": _open_tiff, ".tiff": _open_tiff}
+    openers |= dict.fromkeys(JPEG, _open_jpeg)
     what = f"a {suffix(path)} file of images"
     with reading(path, what):
         if suffix(path) not in openers:
@@ -159,6 +164,20 @@ def _open_png(path: Path, _: bool) -> Opened:
         raise OSError("it does not start as one")
     dtype = np.dtype(np.uint16 if bits == 16 else np.uint8)
     return (1, height, width), dtype, lambda _: imagecodecs.png_decode(path.read_bytes())
+
+
+def _open_jpeg(path: Path, _: bool) -> Opened:
+    from PIL import Image, ImageOps
+
+    def decode(_: int) -> np.ndarray:
+        with Image.open(path) as file:
+            image = np.asarray(ImageOps.exif_transpose(file))
+        # Compression leaves a faint tint on grey. Stronger colours are passed on, to be refused.
+        return image[..., 1] if image.ndim == 3 and np.ptp(image, axis=2).mean() < 2 else image
+
+    with Image.open(path) as file:
+        transposed = file.getexif().get(0x0112, 1) > 4  # its Orientation
+        return (1, *(file.size if transposed else file.size[::-1])), np.dtype(np.uint8), decode
 
 
 def orientation(page: Any) -> tuple[bool, int, int]:

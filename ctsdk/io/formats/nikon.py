@@ -10,8 +10,8 @@ import numpy as np
 from ctsdk._base.errors import CtsdkError, naming, warn
 from ctsdk._base.tables import read_text
 from ctsdk.data.acquisition import Acquisition
-from ctsdk.geometry.circle import revolved
 from ctsdk.geometry.grid import MM_PER_UNIT
+from ctsdk.geometry.trajectory import revolved
 from ctsdk.io.formats.images import MAX_IMAGES, image_files, in_order, irregularity
 from ctsdk.io.formats.poses import Shape
 from ctsdk.physics.materials import Material

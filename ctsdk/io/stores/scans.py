@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from ctsdk._base.progress import track
-from ctsdk.data.scan import Scan
+from ctsdk.data.scan import Offsets, Scan
 from ctsdk.geometry.ball import balls
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
-from ctsdk.io.stores.store import Store, create_array, create_store, write_array
+from ctsdk.io.stores.store import Store, annotate, create_array, create_store, reopened, write_array
 from ctsdk.physics.materials import Material
 from ctsdk.physics.scanner import Scanner
 
@@ -43,13 +43,23 @@ def write_scan(path: Path, scan: Scan) -> None:
     # Noise leaves a sixth to save by packing, which would double the time of each write and read.
     axes = ("view", "row", "column")
     array = create_array(group, "projections", shape, np.float32, (1, *shape[1:]), axes, packed=False)
-    copy_views(scan.projections, array, "Writing the scan")
+    copy_views(scan.uncorrected().projections, array, "Writing the scan")
+    write_offsets(path, scan.offsets)
+
+
+def write_offsets(path: Path, offsets: Offsets | None) -> None:
+    """They are kept beside the projections as measured, and taken out of those as they are read."""
+    if offsets:
+        write_array(group := reopened(path), "flux", offsets.flux, ("view",))
+        write_array(group, "gain", offsets.gain, ("row", "column"))
+        annotate(path, offsets=True)
 
 
 def read_scan(store: Store) -> Scan:
     header, projections = store.header, store.lazy("projections")
+    offsets = Offsets(store.read("flux"), store.read("gain")) if header.get("offsets") else None
     return Scan(
-        projections,
+        offsets.added_to(projections, -1) if offsets else projections,
         Trajectory.from_vectors(store.read("views"), (projections.shape[1], projections.shape[2])),
         scanner=header["scanner"] and Scanner.stored(header["scanner"]),
         part_pose=np.array(header["part_pose"]),
@@ -59,4 +69,5 @@ def read_scan(store: Store) -> Scan:
         made_by=header["made_by"],
         materials=tuple(Material(**material) for material in header.get("materials", ())),
         metadata=header.get("metadata", {}),
+        offsets=offsets,
     )

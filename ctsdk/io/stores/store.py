@@ -97,9 +97,14 @@ class StoredArray:
         return np.asarray(self[...], dtype=dtype)
 
 
+def reopened(path: PathLike) -> zarr.Group:
+    """A draft, to add to."""
+    return zarr.open_group(_Draft(Path(path)), mode="r+")
+
+
 def annotate(path: PathLike, **description: Any) -> None:
     """Add to a draft's header what was not known when it was created."""
-    attributes: Any = zarr.open_group(Path(path), mode="r+").attrs
+    attributes: Any = reopened(path).attrs
     attributes["ctsdk"] = attributes["ctsdk"] | description
 
 

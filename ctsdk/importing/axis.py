@@ -1,0 +1,162 @@
+"""Finding the axis: the line about which pairs of images mirror each other.
+
+    (column, roll) = argmin Σ rho(∇a(x) - mirrored ∇b(x))
+
+Gradients leave out the flux and the beam's profile. The robust loss rho leaves out what a cone makes differ.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ctsdk.importing.survey import FEWEST_PIXELS, Pairs, Survey, gradients, sampled
+
+COARSE_COLUMNS = 128
+MOST_ROLL = 6  # degrees
+LEAST_OVERLAP = 0.05  # of the width, between the axis and the nearer edge
+LEAST_AGREEMENT = 0.6  # the correlation of mirrored gradients below which there is no axis
+BLUR, POINTS, PAIRS, TILES = 1.5, 12_000, 16, 6
+
+Start = tuple[float, float]  # column and roll
+
+
+@dataclass(frozen=True)
+class Axis:
+    """It lands on `column`, with the detector rolled by `roll` degrees and moved if `slide`, or else the axis is.
+
+    The errors are bounds, of three standard errors or more. `coupling` is the change of the best column with the roll.
+    """
+
+    column: float
+    roll: float
+    slide: bool
+    column_error: float
+    roll_error: float
+    coupling: float
+    error_at_roll: float
+
+    def at_roll(self, roll: float) -> "Axis":
+        column = self.column + self.coupling * (roll - self.roll)
+        return replace(self, column=column, roll=roll, column_error=self.error_at_roll)
+
+
+def rough_axis(survey: Survey, slopes: Pairs) -> Start | None:
+    """The best of all columns and rolls, from the `slopes` along the rows of a coarse survey's pairs."""
+    (a, b), (has_a, has_b) = np.nan_to_num(slopes), np.isfinite(slopes).astype(np.float32)
+    _, rows, width = a.shape
+    # Columns i and j mirror each other about (i + j) / 2.
+    sums = (np.arange(rows)[:, None, None] * 2 * width + np.add.outer(np.arange(width), np.arange(width))).ravel()
+
+    def by_axis(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        products = np.ascontiguousarray(left.transpose(1, 2, 0)) @ np.ascontiguousarray(right.transpose(1, 0, 2))
+        return np.bincount(sums, products.ravel(), rows * 2 * width).reshape(rows, -1)
+
+    shared, energy = -2 * by_axis(a, b), by_axis(a * a, has_b) + by_axis(has_a, b * b)
+    heights = (np.arange(rows) - (rows - 1) / 2) * survey.block[0] / survey.block[1]
+    leans = np.zeros(1) if rows == 1 else np.arange(-(most := math.radians(MOST_ROLL) * heights[-1] * 2 // 1), most + 1)
+    leans = leans / (2 * max(heights[-1], 1)) + math.tan(math.radians(survey.orbit.roll(survey.view)))
+    trials = np.arange(round(2 * width * LEAST_OVERLAP), round(2 * width * (1 - LEAST_OVERLAP)) - 1)
+    places = (trials + np.rint(2 * leans[:, None, None] * heights[:, None]).astype(int)).clip(0, 2 * width - 1)
+    shared, energy = (values[np.arange(rows)[:, None], places].sum(axis=1) for values in (shared, energy))
+    if not energy.max() > 0:
+        return None
+    agreement = shared / (energy + 1e-3 * energy.max())
+    # A narrow overlap can agree by chance, and a ball agrees at any roll.
+    worth = agreement * (energy.clip(0) / energy.max()) ** 0.05 - 0.05 * np.abs(leans - np.median(leans))[:, None]
+    lean, trial = np.unravel_index(worth.argmax(), worth.shape)
+    if agreement[lean, trial] < LEAST_AGREEMENT:
+        return None
+    level = survey.view.binned(*survey.block).project(survey.orbit.center)[0][0, 0, 0]  # the sources' row
+    column = trials[trial] / 2 + leans[lean] * (level - (rows - 1) / 2) * survey.block[0] / survey.block[1]
+    return (column + 0.5) * survey.block[1] - 0.5, math.degrees(math.atan(leans[lean]))
+
+
+class _Fit:
+    """Gauss-Newton steps on the steepest points of `pairs`. Its two unknowns are in pixels: the roll's at the top."""
+
+    def __init__(self, survey: Survey, pairs: Pairs, start: Start) -> None:
+        self._survey, self._lever = survey, math.radians(survey.view.detector_shape[0] / 2)
+        first = gradients(pairs[0], (BLUR, BLUR))
+        self._second = first if pairs[1] is pairs[0] else gradients(pairs[1], (BLUR, BLUR))
+        self.free = 2 if first.shape[1] >= FEWEST_PIXELS else 1
+        self._exact = survey.whole_turn  # or else level edges differ between opposite views, and must not count
+        steepness = np.nan_to_num(np.abs(first if self._exact else first.real))
+        rows, columns = survey.orbit.mirrored(survey.placed(*start), *np.indices(first.shape[1:]))
+        twins = (np.rint(at).astype(int).clip(0, n - 1) for at, n in zip((rows, columns), first.shape[1:], strict=True))
+        steepness *= np.isfinite(self._second[:, *twins])
+        count = min(POINTS, max(np.count_nonzero(steepness) // 3, 1))
+        self._points = np.unravel_index(np.argpartition(-steepness, count - 1, axis=None)[:count], first.shape)
+        self._first = first[self._points]
+        # A point and its twin share a tile, as they share their errors.
+        _, row, column = self._points
+        apart = np.abs(columns[row, column] - column) / first.shape[2]
+        self._tiles = row * TILES // first.shape[1] * TILES + (apart * TILES).astype(int).clip(0, TILES - 1)
+
+    def residuals(self, place: np.ndarray, slide: bool) -> np.ndarray:
+        pair, *pixels = self._points
+        twins = self._survey.orbit.mirrored(self._survey.placed(place[0], place[1], slide), *pixels)
+        mirrored = -sampled(self._second, pair, *twins).conj() * np.exp(-2j * math.radians(place[1]))
+        return self._first - mirrored if self._exact else (self._first - mirrored).real
+
+    def variances(self, residuals: np.ndarray) -> np.ndarray:
+        """Noise, and an error of interpolation that grows with the gradient."""
+        return np.nanmedian(np.abs(residuals) ** 2) * 4 + np.abs(0.2 * self._first) ** 2 + 1e-20
+
+    def solved(self, start: Start, slide: bool, steps: int = 20) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """The column and roll, the normal matrix, and each tile's pull on them."""
+        place, pixel = np.array(start), self._survey.block[1] * np.array([1, 1 / self._lever])
+        for _ in range(steps):
+            residuals = self.residuals(place, slide)
+            nudges = np.diag(pixel / 4)[: self.free]
+            slopes = np.array([self.residuals(place + d, slide) - self.residuals(place - d, slide) for d in nudges]) * 2
+            if (known := np.isfinite(residuals + slopes.sum(axis=0))).sum() < 4:
+                return None
+            weights = 1 / (self.variances(residuals) + np.abs(residuals) ** 2)[known]
+            weighted = slopes[:, known].conj() * weights
+            normal, pulls = (weighted @ slopes[:, known].T).real, (weighted * residuals[known]).real
+            normal += (1e-4 * normal.trace() + 1e-20) * np.eye(self.free)
+            step = np.linalg.solve(normal, -pulls.sum(axis=1)).clip(-1, 1)
+            place[: self.free] += step * pixel[: self.free]
+            if np.abs(step).max() < 0.003:
+                break
+        tiles = np.array([np.bincount(self._tiles[known], pull) for pull in pulls])
+        scale = pixel[: self.free]
+        return place, normal / np.outer(scale, scale), tiles / scale[:, None]
+
+
+def fitted_axis(survey: Survey, start: Start, slide: bool) -> Axis | None:
+    """From a rough `start`. `slide` is the cause of an offset to assume, unless the other fits clearly better."""
+
+    def fit_of(level: Survey, views: slice = slice(None)) -> _Fit:
+        if level.whole_turn:
+            mean = level.mean_of(views)[None]
+            return _Fit(level, (mean, mean), start)
+        first, second = level.opposites(PAIRS)
+        return _Fit(level, (first[views], second[views]), start)
+
+    factor = math.ceil(survey.images.shape[2] / COARSE_COLUMNS)
+    for level in [survey.binned(factor, factor)] * (factor > 1) + [survey]:
+        if (result := (fit := fit_of(level)).solved(start, slide)) is None:
+            return None
+        start = tuple(result[0])
+    assert result is not None
+    # A slid detector still faces the axis squarely, while a moved axis meets it at a slant.
+    if abs(start[0] - survey.orbit.columns(survey.view)[0]) > 1 and (other := fit.solved(start, not slide)):
+        own, rival = (np.abs(fit.residuals(*trial)) for trial in ((result[0], slide), (other[0], not slide)))
+        variances = fit.variances(own)
+        if np.nanmean(np.log1p(rival**2 / variances)) < 0.8 * np.nanmean(np.log1p(own**2 / variances)):
+            result, slide, start = other, not slide, tuple(other[0])
+
+    _, normal, pulls = result
+    errors = np.append(3 * np.linalg.norm(np.linalg.solve(normal, pulls), axis=1), np.inf)[:2]
+    coupling = -normal[0, 1] / normal[0, 0] if fit.free == 2 else 0.0
+    at_roll = 3 * np.linalg.norm(pulls[0]) / normal[0, 0]
+    # Too few views leave errors that all rows share. Those show between the even views and the odd ones.
+    if survey.whole_turn or len(survey.opposites(2)[0]) > 1:
+        even, odd = (fit_of(survey, slice(first, None, 2)).solved(start, slide, steps=3) for first in (0, 1))
+        if even is None or odd is None:
+            return None
+        apart = (even[0] - odd[0]) / 2
+        errors, at_roll = np.hypot(errors, apart), np.hypot(at_roll, apart[0] - coupling * apart[1])
+    return Axis(float(start[0]), float(start[1]), slide, *map(float, (*errors, coupling, at_roll)))

@@ -1,0 +1,114 @@
+"""The pixels' uneven gain, which makes rings, from the mean of a circular scan's views.
+
+    mean = part + gain,    gain's coefficient = mean's coefficient x N / (N + S)
+
+The coefficients are those of cosine transforms of overlapping blocks. N is the gain's power at a frequency, and S is
+what a block has beyond that, so the edges of a wire or a tube on the axis stay. N is measured in what the mean does not
+share with its mirror image about the axis: whatever stands still in a turning part is round, and so symmetric.
+"""
+
+import numpy as np
+from scipy import ndimage
+from scipy.fft import dctn, idctn
+
+BLOCK, STRIDE = 16, 4
+WIDE = 2  # the lowest frequencies of a block, which are left to the part
+CHANCE = 3  # times N: what the gain alone can reach in a few neighbouring coefficients
+LEAST_GAIN = 3e-4  # below which no ring shows
+MOST_BLOCKS = 4000  # in which the power is measured
+
+
+def gain_of(even: np.ndarray, odd: np.ndarray, twins: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    """-ln of each pixel's gain, from the means of two halves of the views and where each pixel's mirror image lies.
+
+    It is 0 throughout unless the gain stands out from the noise.
+    """
+    dead = np.isnan(even + odd)
+    if dead.mean() > 0.75 or dead.shape[1] < 2 * BLOCK:
+        return np.zeros(dead.shape, np.float32)
+    nearest = tuple(ndimage.distance_transform_edt(dead, return_distances=False, return_indices=True))
+    mean, noise = (np.float32((even + sign * odd) / 2)[nearest] for sign in (1, -1))
+    rows, columns = twins[0].clip(0, len(mean) - 1), twins[1]
+    known = ~dead & (ndimage.map_coordinates(dead, (rows, columns), order=0, cval=True) == 0)
+    known = ndimage.binary_closing(np.pad(known, 2, "edge"), np.ones((3, 3)))[2:-2, 2:-2]  # single dead pixels
+
+    def mirrored(image: np.ndarray) -> np.ndarray:
+        return ndimage.map_coordinates(image, (rows, columns), order=3, mode="nearest")
+
+    gain = _outliers(mean, noise, mirrored(mean), known)
+    # Whole columns first, so that a shorter line in the part need only stand out from single pixels.
+    if len(mean) >= BLOCK:
+        stripes = (_profile(image) for image in (mean - gain, noise, mirrored(mean - gain)))
+        gain += _shrunk(*stripes, known.mean(axis=0, keepdims=True) > 0.25)
+    gain += _shrunk(mean - gain, noise, mirrored(mean - gain), known)
+    return np.where(dead, np.float32(0), gain)
+
+
+def _profile(image: np.ndarray) -> np.ndarray:
+    """One row with the steps that most rows have."""
+    return np.cumsum(np.median(np.diff(image, prepend=image[:, :1]), axis=0, keepdims=True), axis=1)
+
+
+def _outliers(mean: np.ndarray, noise: np.ndarray, mirror: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Single pixels and columns that are far off in both halves of the views, and have no mirror image."""
+    own, unsteady, twin = (image - ndimage.median_filter(image, (1, 5)) for image in (mean, noise, mirror))
+    bends = np.abs(np.diff(mean, 2))
+    limit = max(4 * np.median(bends), 10 * np.median(np.abs(np.diff(noise))), 10 * LEAST_GAIN)
+    # Beside an edge, a peak can be sharp on one side of the axis and sampled away on the other.
+    rival = np.abs(twin) + np.abs(ndimage.laplace(mirror)) / 2 + np.abs(unsteady)
+    alone = np.abs(own) > np.maximum(limit, 3 * ndimage.maximum_filter(rival, (3, 5)))
+    return np.where(alone & known, own, np.float32(0))
+
+
+def _blocks(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    return np.lib.stride_tricks.sliding_window_view(image, shape)
+
+
+def _power(mean: np.ndarray, noise: np.ndarray, mirror: np.ndarray, known: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """N for each frequency of a block."""
+    whole = ndimage.minimum_filter(known, shape, origin=[-(side // 2) for side in shape])
+    places = np.argwhere(whole[: len(mean) - shape[0] + 1, : mean.shape[1] - shape[1] + 1])
+    if not len(places):
+        return np.zeros(shape, np.float32)
+    places = places[np.linspace(0, len(places) - 1, min(len(places), MOST_BLOCKS)).astype(int)]
+    own, unsteady, twin = (dctn(_blocks(image, shape)[*places.T], axes=(1, 2), norm="ortho") for image in (mean, noise, mirror))
+    # A block is chosen for its twin's calm, which says nothing about its own gain.
+    detail = np.sum(twin[:, :, WIDE:] ** 2, axis=(1, 2))
+    calm = detail <= np.quantile(detail, 0.4)
+    total, unshared, chance = (
+        ndimage.uniform_filter1d((1.4826 * np.median(np.abs(values[calm, :, WIDE:]), axis=0)) ** 2, 3, mode="nearest")
+        for values in (own, own - twin, unsteady)
+    )
+    power = np.minimum(total, unshared)
+    if np.median(power / (2 * chance + LEAST_GAIN**2)) < 1:
+        return np.zeros(shape, np.float32)
+    power = np.pad(power, ((0, 0), (WIDE, 0)), "edge")
+    power[:WIDE, :WIDE] = 0
+    return power
+
+
+def _shrunk(mean: np.ndarray, noise: np.ndarray, mirror: np.ndarray, known: np.ndarray) -> np.ndarray:
+    shape = min(BLOCK, len(mean)), BLOCK
+    if not (power := _power(mean, noise, mirror, known, shape)).any():
+        return np.zeros_like(mean)
+    margins = [(side - 1, side - 1) for side in shape]
+    # Continued with its slope, or the detector's edge would be a kink.
+    padded = np.pad(mean, margins, "reflect", reflect_type="odd")
+    total, weight = np.zeros((2, *padded.shape), np.float32)
+    for top, left in np.ndindex(*(-(-side // STRIDE) for side in shape)):
+        blocks = _blocks(padded[top * STRIDE :, left * STRIDE :], shape)[:: shape[0], :: shape[1]]
+        values = dctn(blocks, axes=(2, 3), norm="ortho")
+        ratios = np.where(power > 0, values**2 / (power + 1e-20), 0)
+        # A line shows in a row of coefficients, a point in all of them, and a smooth shape in a single one.
+        pooled = ndimage.uniform_filter1d(ratios, 5, mode="nearest")
+        signal = np.maximum(pooled / CHANCE, ratios / CHANCE**2) ** 3
+        shares = (power > 0) / (1 + signal)
+        # Each pixel is in many blocks. Those that hold less of the part know its gain better.
+        trust = 1 / (1 + np.sum(1 - shares, axis=(2, 3), keepdims=True))
+        gains = idctn(values * shares, axes=(2, 3), norm="ortho") * trust
+        height, width = gains.shape[0] * shape[0], gains.shape[1] * shape[1]
+        window = slice(top * STRIDE, top * STRIDE + height), slice(left * STRIDE, left * STRIDE + width)
+        total[window] += gains.swapaxes(1, 2).reshape(height, width)
+        weight[window] += np.broadcast_to(trust, gains.shape).swapaxes(1, 2).reshape(height, width)
+    inner = tuple(slice(before, before + count) for (before, _), count in zip(margins, mean.shape, strict=True))
+    return total[inner] / weight[inner]

@@ -1,0 +1,112 @@
+"""Telling the sense of rotation, and whether the images lie on their side, by how well opposite views agree.
+
+Read the wrong way round, a fan pairs each ray with one that is off by four times its fan angle. What stands still
+agrees either way, so over a whole turn only what moves is compared.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ctsdk.importing.axis import COARSE_COLUMNS, Start, rough_axis
+from ctsdk.importing.survey import FEWEST_PIXELS, Survey, gradients, sampled
+
+ROWS, PAIRS, GROUPS = 32, 90, 10
+SURE = 5  # standard errors
+
+
+def _significance(values: np.ndarray) -> float:
+    """The mean of each pair's value over its standard error. Neighbouring pairs are alike, so they are grouped."""
+    groups = np.array([group.mean() for group in np.array_split(values, min(GROUPS, len(values)))])
+    return float(groups.mean() / (groups.std(ddof=1) + 1e-12) * math.sqrt(len(groups))) if len(groups) > 3 else 0.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A survey, read in the geometry's sense of rotation and then in the other.
+
+    For each there is the rough axis, and for each pair and row the squared `differences` and the `energies`.
+    """
+
+    survey: Survey
+    starts: tuple[Start | None, ...]
+    differences: tuple[np.ndarray, ...] = ()
+    energies: tuple[np.ndarray, ...] = ()
+
+    @classmethod
+    def of(cls, survey: Survey) -> "Reading":
+        _, rows, columns = survey.images.shape
+        # Tall pixels hide that a cone shows a point at different heights in opposite views.
+        coarse = survey.binned(math.ceil(rows / ROWS), math.ceil(columns / COARSE_COLUMNS))
+        blur, start = (0.7, 1.2), None
+        if survey.whole_turn:
+            slopes = gradients(coarse.mean[None], blur).real
+            if (start := rough_axis(coarse, (slopes, slopes))) is None:
+                return cls(survey, (None, None))
+            coarse = replace(coarse, images=coarse.images - coarse.mean)
+        starts, differences, energies = [], [], []
+        for sense in coarse, coarse.reversed():
+            first, second = (gradients(images, blur).real for images in sense.opposites(PAIRS))
+            starts.append(start or (rough_axis(sense, (first, second)) if len(first) else None))
+            view = sense.placed(*starts[-1]) if starts[-1] else sense.view.binned(*sense.block)
+            twins = sense.orbit.mirrored(view, *np.indices(first.shape[1:]))
+            second = sampled(second, np.arange(len(first))[:, None, None], *twins) if len(first) else second
+            differences.append(np.nansum((first + second) ** 2, axis=2))
+            energies.append(np.nansum(first**2 + second**2, axis=2))
+        return cls(survey, tuple(starts), tuple(differences), tuple(energies))
+
+    @property
+    def mismatches(self) -> list[float]:
+        """For each sense: 0 if opposite views agree, and 1 if only by chance."""
+        sums = zip(self.starts, self.differences, self.energies, strict=False)
+        found = [float((d.sum() + 1e-9) / (e.sum() + 1e-9)) if start else 1.0 for start, d, e in sums]
+        return found or [1.0, 1.0]
+
+    @property
+    def agrees(self) -> bool:
+        """Whether opposite views agree beyond chance, in the better sense."""
+        best = int(np.argmin(self.mismatches))
+        if not self.survey.whole_turn or self.mismatches[best] > 0.97:
+            return self.mismatches[best] < 0.5
+        return _significance((self.energies[best] - self.differences[best]).sum(axis=1)) > SURE
+
+    @property
+    def reversed(self) -> bool | None:
+        """Whether the part turned the other way; None if the data cannot tell."""
+        if not self.agrees:
+            return None
+        given, other = self.mismatches
+        if not self.survey.whole_turn:  # the two senses pair different rays, and few, so only a wide margin counts
+            return None if 1 / 3 < (given + 1e-3) / (other + 1e-3) < 3 else other < given
+        # As in a likelihood, each row counts by how well it can agree, which favours the sources' plane.
+        given_rows, other_rows = (each / (energy.sum() + 1e-12) for each, energy in zip(self.differences, self.energies, strict=True))
+        scale = (given_rows + other_rows).mean(axis=0)
+        gains = (given_rows - other_rows) / (scale + 0.01 * scale.mean() + 1e-12)
+        evidence = _significance(gains.sum(axis=1))
+        return evidence > 0 if abs(evidence) > SURE and (np.sign(evidence) * gains.mean(axis=0)).max() > 0.05 else None
+
+
+def _motion(images: np.ndarray, along: int) -> float:
+    """How much the sums `along` an axis change from view to view. Those along the direction of motion hardly do."""
+    sums = np.nansum(images, axis=along) / math.sqrt(images.shape[along])
+    sums = sums - sums.mean(axis=0)
+    return float(np.mean((sums - sums.mean(axis=1, keepdims=True)) ** 2)) + 1e-12
+
+
+def lies_sideways(upright: Reading) -> tuple[bool | None, Reading]:
+    """Whether the axis runs across the images, or None if the data cannot tell; and the better reading."""
+    survey = upright.survey
+    if min(survey.images.shape[1:]) < FEWEST_PIXELS:
+        return False, upright
+    factor = math.ceil(max(survey.images.shape[1:]) / ROWS)
+    images = survey.binned(factor, min(factor, survey.images.shape[2])).images
+    downwards = _motion(images, 2) / _motion(images, 1)
+    if downwards < 1 / 2:
+        return False, upright
+    other = Reading.of(survey.transposed())
+    own, rival = min(upright.mismatches), min(other.mismatches)
+    # A symmetric part agrees both ways, and then only the direction of its motion tells.
+    if other.agrees and (1 - rival > 3 * (1 - own) or (downwards > 10 and rival < 2 * own + 0.05)):
+        return True, other
+    return False if upright.agrees and own < rival else None, upright
