@@ -31,6 +31,9 @@ def reconstruct(
     units: Units = None,
     scanner: Annotated[str | None, typer.Option(metavar="FILE.toml", help="The spectrum and dose of the scan.")] = None,
     correct: Annotated[bool, typer.Option(help="Correct beam hardening, if material and spectrum are known.")] = True,
+    hardening: Annotated[
+        str | None, typer.Option(metavar="auto", help="Find the correction of beam hardening from the scan alone.")
+    ] = None,
     projector: Projector = None,
     device: Device = None,
     options: Set = None,
@@ -42,8 +45,8 @@ def reconstruct(
     output = output or ctsdk.default_output(scan, "volume")
     volume = ctsdk.reconstruct(
         scan, method, prior=prior or None, plan=plan, iterations=iterations, voxel_size=voxel_size, shape=shape,
-        center=center, material=material, units=units, scanner=scanner, correct=correct, projector=projector,
-        device=device, options=settings(options), output=output, force=force,
+        center=center, material=material, units=units, scanner=scanner, correct=correct, hardening=hardening,
+        projector=projector, device=device, options=settings(options), output=output, force=force,
     )  # fmt: skip
     show({"output": output, **volume.summary()}, as_json)
 

@@ -70,7 +70,9 @@ class Trajectory:
         if matrices.shape[1:] != (3, 4) or not len(matrices) or not np.isfinite(matrices).all():
             raise CtsdkError(f"Matrices must be finite, in the shape (n, 3, 4). These have {matrices.shape}.")
         for view in np.flatnonzero(np.linalg.cond(matrices[:, :, :3]) > 1e12)[:1]:
-            raise CtsdkError(f"Matrix {view} (counted from 0) has no source. For parallel beams use `geometry='parallel'`.")
+            raise CtsdkError(
+                f"Matrix {view} (counted from 0) has no source. For parallel beams use `geometry='parallel'`."
+            )
         rays = np.linalg.inv(matrices[:, :, :3])  # from (column, row, 1)
         source = -(rays @ matrices[:, :, 3:])[..., 0]
         middle = rays @ [(detector_shape[1] - 1) / 2, (detector_shape[0] - 1) / 2, 1]

@@ -16,6 +16,7 @@ COARSE_COLUMNS = 128
 MOST_ROLL = 6  # degrees
 LEAST_OVERLAP = 0.05  # of the width, between the axis and the nearer edge
 LEAST_AGREEMENT = 0.6  # the correlation of mirrored gradients below which there is no axis
+GRAIN = 3  # columns over which blurred gradients are alike
 BLUR, POINTS, PAIRS, TILES = 1.5, 12_000, 16, 6
 
 Start = tuple[float, float]  # column and roll
@@ -62,10 +63,12 @@ def rough_axis(survey: Survey, slopes: Pairs) -> Start | None:
     if not energy.max() > 0:
         return None
     agreement = shared / (energy + 1e-3 * energy.max())
-    # A narrow overlap can agree by chance, and a ball agrees at any roll.
-    worth = agreement * (energy.clip(0) / energy.max()) ** 0.05 - 0.05 * np.abs(leans - np.median(leans))[:, None]
+    # A few stripes of the detector can agree by chance, so the overlap counts too: this is Fisher's z.
+    independent = np.minimum(trials, 2 * width - 2 - trials) / 2 / GRAIN
+    sureness = np.arctanh(agreement.clip(-0.9, 0.995)) * np.sqrt(independent)
+    worth = sureness * (1 + 0.1 * agreement - 0.1 * np.abs(leans - np.median(leans))[:, None])  # a ball fits any roll
     lean, trial = np.unravel_index(worth.argmax(), worth.shape)
-    if agreement[lean, trial] < LEAST_AGREEMENT:
+    if agreement[lean, trial] < LEAST_AGREEMENT or sureness[lean, trial] < 3:
         return None
     level = survey.view.binned(*survey.block).project(survey.orbit.center)[0][0, 0, 0]  # the sources' row
     column = trials[trial] / 2 + leans[lean] * (level - (rows - 1) / 2) * survey.block[0] / survey.block[1]

@@ -100,7 +100,9 @@ def calibrated(
             sideways, other = lies_sideways(reading)
             if sideways:
                 raise Sideways(270 if other.reversed else 90)
-            undecided = [name for name, found in zip(undecided, (sideways, reading.reversed), strict=True) if found is None]
+            undecided = [
+                name for name, found in zip(undecided, (sideways, reading.reversed), strict=True) if found is None
+            ]
             if reading.reversed:
                 views, survey, notes["step_reversed"] = orbit.reversed(views), survey.reversed(), True
         if start := reading.starts[bool(notes.get("step_reversed"))]:

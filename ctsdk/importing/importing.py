@@ -118,7 +118,10 @@ def import_scan(
         raise CtsdkError(f"`bin` must be a whole number from 1 up, not {bin}.")
     rig = None if scanner is None else Scanner.load(scanner).tabulated()
     circle = Circle(source_to_isocenter, source_to_detector, angles, angle_step, first_angle, feed)
-    orientation, stated = Orientation(rotate, flip), Stated(center_of_rotation, detector_offset, detector_roll, as_given)
+    orientation, stated = (
+        Orientation(rotate, flip),
+        Stated(center_of_rotation, detector_offset, detector_roll, as_given),
+    )
     if geometry is None and not circle.given:
         geometry = geometry_within(images)
 
@@ -127,7 +130,9 @@ def import_scan(
         return acquisition_of(geometry, turned, circle=circle, scanner=rig, pixel_size=pixel_size, options=options)
 
     source, told = open_projections(images, geometry, describe, [flat, dark, dead], options)
-    _check_match(replace(source, images=orientation.of(source.images)), told, geometry, pixel_pitch(pixel_size, None), rig)
+    _check_match(
+        replace(source, images=orientation.of(source.images)), told, geometry, pixel_pitch(pixel_size, None), rig
+    )
 
     correction = _correction(source.images, told, flat, dark, dead, line_integrals, orientation, as_given)
     try:
@@ -155,7 +160,9 @@ def import_scan(
     made_by = provenance("import", line_integrals=line_integrals, bin=bin, options=options, **settings)
     tally = Tally(told.views, partial(correction.read, block=block), idle=as_given)
     projections, grid = Stack(told.views.shape, tally.read), _grid(told, pose, helix=bool(feed))
-    scan = replace(source.scan or Scan(projections, told.views), projections=projections, views=told.views, offsets=None)
+    scan = replace(
+        source.scan or Scan(projections, told.views), projections=projections, views=told.views, offsets=None
+    )
     scan = replace(
         scan, scanner=told.matched_scanner(), part_pose=pose, grid=scan.grid or grid, made_by=made_by,
         regions=balls(roi, "`roi`") or told.regions, materials=materials or scan.materials,
@@ -220,7 +227,16 @@ def _check_match(source: Projections, told: Acquisition, geometry: Any, pitch: A
         warn(f"The geometry's pixels of {width:.4g} mm are used, not the scanner's pixel_size of {rig.pixel_size:g}.")
 
 
-def _correction(images: Stack, told: Acquisition, flat: Any, dark: Any, dead: Any, line_integrals: bool, orientation: Orientation, as_given: bool) -> Correction:
+def _correction(
+    images: Stack,
+    told: Acquisition,
+    flat: Any,
+    dark: Any,
+    dead: Any,
+    line_integrals: bool,
+    orientation: Orientation,
+    as_given: bool,
+) -> Correction:
     if line_integrals := line_integrals or told.line_integrals:
         if flat is not None or dark is not None:
             raise CtsdkError(

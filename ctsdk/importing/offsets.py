@@ -22,8 +22,8 @@ class Tally:
         self._orbit = None if idle or len(views) < FEWEST_VIEWS else Orbit.of(views)
         if self._orbit:
             # What differs between the halves is no gain. A short scan's mean is not symmetric, so they lie far apart.
-            indices = np.arange(len(views))
-            self._halves = indices % 2 if is_whole_turn(self._orbit.angles) else indices * 2 // len(views)
+            indices, self._whole_turn = np.arange(len(views)), is_whole_turn(self._orbit.angles)
+            self._halves = indices % 2 if self._whole_turn else indices * 2 // len(views)
             self._sums, self._lost = np.zeros((2, 2, *views.detector_shape))
             self._lock = threading.Lock()
 
@@ -52,7 +52,7 @@ class Tally:
             sizes = np.bincount(self._halves)[:, None, None]
             # The mean of a pixel that is often lost is that of other views than its neighbours'.
             means = self._sums / np.where(self._lost < 0.1 * sizes, sizes - self._lost, np.nan)
-            gain = gain_of(*means, self._orbit.mirrored(self._views[0], *np.indices(gain.shape)))
+            gain = gain_of(*means, self._orbit.mirrored(self._views[0], *np.indices(gain.shape)), self._whole_turn)
         sizes = {"flux_corrected": np.abs(np.expm1(-flux)).max(), "rings_corrected": np.sqrt(np.mean(gain**2))}
         notes = {name: float(f"{100 * size:.2g}") for name, size in sizes.items() if size}
         return Offsets(flux, gain) if notes else None, notes

@@ -35,7 +35,10 @@ def beam_profile(samples: np.ndarray, shape: tuple[int, ...], strides: tuple[int
     ranked = np.sort(ndimage.uniform_filter(samples[shown] / levels[shown], 3, axes=(1, 2)), axis=0)
     bright = ranked[len(ranked) * 3 // 4]
     # From the middle, in half diagonals.
-    y, x = ((axis - (n - 1) / 2) / np.hypot(*shape) * 2 for axis, n in zip(np.ogrid[: shape[0], : shape[1]], shape, strict=True))
+    y, x = (
+        (axis - (n - 1) / 2) / np.hypot(*shape) * 2
+        for axis, n in zip(np.ogrid[: shape[0], : shape[1]], shape, strict=True)
+    )
     few = np.broadcast_arrays(y[:: strides[0]], x[:, :: strides[1]])
     pixel = 2 * max(strides) / np.hypot(*shape)
     if circle := _round_field(ranked[-1], *few, pixel):
@@ -95,7 +98,9 @@ def _round_field(brightest: np.ndarray, y: np.ndarray, x: np.ndarray, pixel: flo
         radii = np.linalg.norm(points - center, axis=1)
         radius = np.quantile(radii, 0.7)
         kept = np.abs(radii - radius) <= max(np.median(np.abs(radii - radius)), 1.5 * pixel)
-        center = np.linalg.lstsq(np.column_stack([2 * points, np.ones(len(points))])[kept], np.sum(points**2, axis=1)[kept])[0][:2]
+        center = np.linalg.lstsq(
+            np.column_stack([2 * points, np.ones(len(points))])[kept], np.sum(points**2, axis=1)[kept]
+        )[0][:2]
     if np.median(np.abs(radii - radius)) > 2 * pixel or np.linalg.norm(center) > 0.25:
         return None
     # The penumbra ends where the air stops growing brighter by more than vignetting would.

@@ -62,8 +62,8 @@ def geometry_within(images: Any, required: bool = True) -> Any:
         if not file.name.startswith(".")
         and any(file.name.lower().endswith(plugin.extensions) and plugin.recognizes(file) for plugin in formats)
     )
-    if len(found) == 2 and {file.name.lower() for file in found} == {"geom.csv", "unireconstruction.xml"}:
-        found = [file for file in found if suffix(file) == ".csv"]  # both lead to the same scan
+    # These lead to the same scan as another file: RX Solutions' settings, and the log of Bruker's reconstruction.
+    found = [file for file in found if not file.name.lower().endswith((".xml", "_rec.log"))] or found
     if len(found) > 1:
         raise CtsdkError(f"{images} holds {found[0].name} and {found[1].name}. Pick one with `geometry`.")
     if not found and required:

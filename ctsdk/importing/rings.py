@@ -10,6 +10,7 @@ share with its mirror image about the axis: whatever stands still in a turning p
 import numpy as np
 from scipy import ndimage
 from scipy.fft import dctn, idctn
+from scipy.optimize import nnls
 
 BLOCK, STRIDE = 16, 4
 WIDE = 2  # the lowest frequencies of a block, which are left to the part
@@ -18,7 +19,7 @@ LEAST_GAIN = 3e-4  # below which no ring shows
 MOST_BLOCKS = 4000  # in which the power is measured
 
 
-def gain_of(even: np.ndarray, odd: np.ndarray, twins: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+def gain_of(even: np.ndarray, odd: np.ndarray, twins: tuple[np.ndarray, np.ndarray], whole_turn: bool) -> np.ndarray:
     """-ln of each pixel's gain, from the means of two halves of the views and where each pixel's mirror image lies.
 
     It is 0 throughout unless the gain stands out from the noise.
@@ -35,18 +36,43 @@ def gain_of(even: np.ndarray, odd: np.ndarray, twins: tuple[np.ndarray, np.ndarr
     def mirrored(image: np.ndarray) -> np.ndarray:
         return ndimage.map_coordinates(image, (rows, columns), order=3, mode="nearest")
 
-    gain = _outliers(mean, noise, mirrored(mean), known)
+    outliers = _outliers(mean, noise, mirrored(mean), known)
+    # Only a whole turn smears all that is off the axis into symmetry. Of less, more of the part stays in the mean.
+    gain, wide = outliers.copy(), WIDE if whole_turn else 2 * WIDE
     # Whole columns first, so that a shorter line in the part need only stand out from single pixels.
-    if len(mean) >= BLOCK:
+    if whole_turn and len(mean) >= BLOCK:
         stripes = (_profile(image) for image in (mean - gain, noise, mirrored(mean - gain)))
-        gain += _shrunk(*stripes, known.mean(axis=0, keepdims=True) > 0.25)
-    gain += _shrunk(mean - gain, noise, mirrored(mean - gain), known)
-    return np.where(dead, np.float32(0), gain)
+        gain += _shrunk(*stripes, known.mean(axis=0, keepdims=True) > 0.25, wide, np.ones_like(mean[:1]))
+    gain += _shrunk(mean - gain, noise, mirrored(mean - gain), known, wide, _unevenness(mean, known))
+    shows = gain.std() > max(np.median(np.abs(np.diff(noise))), LEAST_GAIN)
+    return np.where(dead, np.float32(0), gain if shows else outliers)
 
 
 def _profile(image: np.ndarray) -> np.ndarray:
     """One row with the steps that most rows have."""
     return np.cumsum(np.median(np.diff(image, prepend=image[:, :1]), axis=0, keepdims=True), axis=1)
+
+
+def _unevenness(mean: np.ndarray, alive: np.ndarray) -> np.ndarray:
+    """How the pattern's size varies from pixel to pixel. An uneven dark level weighs more behind more material:
+
+    size² = a + b exp(2 p)
+    """
+    levels = ndimage.uniform_filter(mean, 5, mode="nearest")
+    # Lines along or across the axis have no such steps.
+    steps = np.abs(np.diff(np.diff(mean, axis=0), axis=1) if len(mean) > 1 else np.diff(mean, 2))
+    window = slice(len(steps)), slice(steps.shape[1])
+    order = np.flatnonzero(alive[window])[:: steps.size // 50_000 + 1]
+    if len(order) < 200:
+        return np.ones_like(mean)
+    groups = np.array_split(order[np.argsort(levels[window].ravel()[order])], 10)
+    level, size = (
+        np.array([np.median(values.ravel()[group]) for group in groups], float) for values in (levels[window], steps)
+    )
+    terms = np.column_stack([np.ones(10), np.exp(2 * (level - level[-1]))])
+    a, b = nnls(terms / (size**2 + LEAST_GAIN**2)[:, None], np.ones(10))[0]
+    sizes = np.sqrt(a + b * np.exp(2 * (levels.clip(level[0], level[-1]) - level[-1])))
+    return np.float32(sizes / sizes.min())
 
 
 def _outliers(mean: np.ndarray, noise: np.ndarray, mirror: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -64,41 +90,50 @@ def _blocks(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return np.lib.stride_tricks.sliding_window_view(image, shape)
 
 
-def _power(mean: np.ndarray, noise: np.ndarray, mirror: np.ndarray, known: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """N for each frequency of a block."""
+def _power(
+    images: tuple[np.ndarray, ...], known: np.ndarray, shape: tuple[int, int], wide: int, sizes: np.ndarray
+) -> np.ndarray:
+    """N for each frequency of a block where `sizes` is 1, from the mean, its noise and its mirror image."""
     whole = ndimage.minimum_filter(known, shape, origin=[-(side // 2) for side in shape])
-    places = np.argwhere(whole[: len(mean) - shape[0] + 1, : mean.shape[1] - shape[1] + 1])
+    places = np.argwhere(whole[: len(known) - shape[0] + 1, : known.shape[1] - shape[1] + 1])
     if not len(places):
         return np.zeros(shape, np.float32)
     places = places[np.linspace(0, len(places) - 1, min(len(places), MOST_BLOCKS)).astype(int)]
-    own, unsteady, twin = (dctn(_blocks(image, shape)[*places.T], axes=(1, 2), norm="ortho") for image in (mean, noise, mirror))
+    size = _blocks(sizes, shape)[*places.T].mean(axis=(1, 2), keepdims=True)
+    own, unsteady, twin = (dctn(_blocks(image, shape)[*places.T] / size, axes=(1, 2), norm="ortho") for image in images)
     # A block is chosen for its twin's calm, which says nothing about its own gain.
-    detail = np.sum(twin[:, :, WIDE:] ** 2, axis=(1, 2))
+    detail = np.sum(twin[:, :, wide:] ** 2, axis=(1, 2))
     calm = detail <= np.quantile(detail, 0.4)
     total, unshared, chance = (
-        ndimage.uniform_filter1d((1.4826 * np.median(np.abs(values[calm, :, WIDE:]), axis=0)) ** 2, 3, mode="nearest")
+        ndimage.uniform_filter1d((1.4826 * np.median(np.abs(values[calm, :, wide:]), axis=0)) ** 2, 3, mode="nearest")
         for values in (own, own - twin, unsteady)
     )
     power = np.minimum(total, unshared)
     if np.median(power / (2 * chance + LEAST_GAIN**2)) < 1:
         return np.zeros(shape, np.float32)
-    power = np.pad(power, ((0, 0), (WIDE, 0)), "edge")
-    power[:WIDE, :WIDE] = 0
+    power = np.pad(np.maximum(power - chance, power / 100), ((0, 0), (wide, 0)), "edge")
+    power[:wide, :wide] = 0
     return power
 
 
-def _shrunk(mean: np.ndarray, noise: np.ndarray, mirror: np.ndarray, known: np.ndarray) -> np.ndarray:
+def _shrunk(
+    mean: np.ndarray, noise: np.ndarray, mirror: np.ndarray, known: np.ndarray, wide: int, sizes: np.ndarray
+) -> np.ndarray:
     shape = min(BLOCK, len(mean)), BLOCK
-    if not (power := _power(mean, noise, mirror, known, shape)).any():
+    if not (power := _power((mean, noise, mirror), known, shape, wide, sizes)).any():
         return np.zeros_like(mean)
     margins = [(side - 1, side - 1) for side in shape]
     # Continued with its slope, or the detector's edge would be a kink.
     padded = np.pad(mean, margins, "reflect", reflect_type="odd")
+    sizes = np.pad(sizes, margins, "edge")
     total, weight = np.zeros((2, *padded.shape), np.float32)
     for top, left in np.ndindex(*(-(-side // STRIDE) for side in shape)):
-        blocks = _blocks(padded[top * STRIDE :, left * STRIDE :], shape)[:: shape[0], :: shape[1]]
+        blocks, size = (
+            _blocks(image[top * STRIDE :, left * STRIDE :], shape)[:: shape[0], :: shape[1]]
+            for image in (padded, sizes)
+        )
         values = dctn(blocks, axes=(2, 3), norm="ortho")
-        ratios = np.where(power > 0, values**2 / (power + 1e-20), 0)
+        ratios = np.where(power > 0, (values / size.mean(axis=(2, 3), keepdims=True)) ** 2 / (power + 1e-20), 0)
         # A line shows in a row of coefficients, a point in all of them, and a smooth shape in a single one.
         pooled = ndimage.uniform_filter1d(ratios, 5, mode="nearest")
         signal = np.maximum(pooled / CHANCE, ratios / CHANCE**2) ** 3

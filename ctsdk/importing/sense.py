@@ -14,6 +14,7 @@ from ctsdk.importing.survey import FEWEST_PIXELS, Survey, gradients, sampled
 
 ROWS, PAIRS, GROUPS = 32, 90, 10
 SURE = 5  # standard errors
+CLEAR = 0.3  # a `preference` that needs no further proof
 
 
 def _significance(values: np.ndarray) -> float:
@@ -67,24 +68,34 @@ class Reading:
     def agrees(self) -> bool:
         """Whether opposite views agree beyond chance, in the better sense."""
         best = int(np.argmin(self.mismatches))
-        if not self.survey.whole_turn or self.mismatches[best] > 0.97:
-            return self.mismatches[best] < 0.5
+        if not self.survey.whole_turn or not 0.5 < self.mismatches[best] < 0.97:
+            return self.mismatches[best] <= 0.5
         return _significance((self.energies[best] - self.differences[best]).sum(axis=1)) > SURE
+
+    def preference(self, pairs: slice | np.ndarray = slice(None)) -> float:
+        """For the other sense: the mean over the rows of ln(mismatch as given / mismatch when reversed).
+
+        As in a likelihood, a row counts by how well it can agree, which favours those near the sources' plane.
+        """
+        if not self.differences or not all(energy.any() for energy in self.energies):
+            return 0.0
+        given, other = (
+            differences[pairs].mean(axis=0) / energies.mean() + 1e-4
+            for differences, energies in zip(self.differences, self.energies, strict=True)
+        )
+        return float(np.average(np.log(given / other), weights=np.sqrt(self.energies[0].mean(axis=0))))
 
     @property
     def reversed(self) -> bool | None:
         """Whether the part turned the other way; None if the data cannot tell."""
         if not self.agrees:
             return None
-        given, other = self.mismatches
-        if not self.survey.whole_turn:  # the two senses pair different rays, and few, so only a wide margin counts
-            return None if 1 / 3 < (given + 1e-3) / (other + 1e-3) < 3 else other < given
-        # As in a likelihood, each row counts by how well it can agree, which favours the sources' plane.
-        given_rows, other_rows = (each / (energy.sum() + 1e-12) for each, energy in zip(self.differences, self.energies, strict=True))
-        scale = (given_rows + other_rows).mean(axis=0)
-        gains = (given_rows - other_rows) / (scale + 0.01 * scale.mean() + 1e-12)
-        evidence = _significance(gains.sum(axis=1))
-        return evidence > 0 if abs(evidence) > SURE and (np.sign(evidence) * gains.mean(axis=0)).max() > 0.05 else None
+        if abs(preference := self.preference()) > CLEAR:
+            return preference > 0 if self.starts[preference > 0] else None
+        if not self.survey.whole_turn:  # its few pairs are too much alike to vouch for each other
+            return None
+        each = np.array([self.preference(np.array([pair])) for pair in range(len(self.differences[0]))])
+        return preference > 0 if np.sign(preference) * _significance(each) > SURE else None
 
 
 def _motion(images: np.ndarray, along: int) -> float:
@@ -106,7 +117,8 @@ def lies_sideways(upright: Reading) -> tuple[bool | None, Reading]:
         return False, upright
     other = Reading.of(survey.transposed())
     own, rival = min(upright.mismatches), min(other.mismatches)
-    # A symmetric part agrees both ways, and then only the direction of its motion tells.
-    if other.agrees and (1 - rival > 3 * (1 - own) or (downwards > 10 and rival < 2 * own + 0.05)):
+    # A symmetric part agrees either way up, but only the true fan tells the two senses apart.
+    clearer = rival < own / 2 and abs(other.preference()) > max(2 * abs(upright.preference()), CLEAR)
+    if other.agrees and (1 - rival > 3 * (1 - own) or (downwards > 2 and (clearer or own > 0.5 > 2 * rival))):
         return True, other
     return False if upright.agrees and own < rival else None, upright

@@ -17,8 +17,8 @@ class Reconstructor(Plugin, ABC):
     """A plugin that solves A x = p for the volume x. A subclass writes `reconstruct`.
 
     The keyword `iterations` of `ctsdk.reconstruct` sets the option of that name, if there is one.
-    The core asks for two `variants`: "truncated", a rough volume of a part that is larger than the field of view, and
-    "inconsistent", the mean of many views that disagree.
+    The core asks for three `variants`: "truncated", a rough volume of a part that is larger than the field of view;
+    "inconsistent", the mean of many views that disagree; and "linear", whose volume is linear in the projections.
 
     >>> import torch
     >>> class BackProjection(ctsdk.Reconstructor):

@@ -17,7 +17,7 @@ STORES = {
     "volume": rf"zarr\.json|0{_ARRAY}",
     "part": _PART,
     "plan": rf"zarr\.json|(candidates|indices|scores){_ARRAY}|fixture/({_PART})",
-    "scan": rf"zarr\.json|(views|projections){_ARRAY}",
+    "scan": rf"zarr\.json|(views|projections|flux|gain){_ARRAY}",
     "dataset": rf"zarr\.json|case-\d+{_ARRAY}",
     "cases": r"zarr\.json|measurements\.csv|row-\d+(\.spread)?\.nii\.gz",
 }

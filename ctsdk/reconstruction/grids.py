@@ -23,6 +23,12 @@ def scanned_box(scan: Scan) -> Grid:
     return views.field_of_view(center=(0, 0, 0) if views.sees((0, 0, 0)).mean() > 0.5 else views.aim)
 
 
+def resized(grid: Grid, voxel_size: float) -> Grid:
+    """The same box in other voxels. A single slice stays one."""
+    counts = np.where(np.equal(grid.shape, 1), 1, Grid.around(grid.bounds, voxel_size).shape)
+    return Grid(counts, voxel_size, grid.center)
+
+
 def requested_grid(whole: Grid, voxel_size: float | None, shape: Any, center: Any) -> Grid:
     """`whole`, changed by whichever of the others are given."""
     middle = whole.center if center is None else numbers(center, "X,Y,Z", "`center`")
@@ -33,8 +39,7 @@ def requested_grid(whole: Grid, voxel_size: float | None, shape: Any, center: An
             thick = [side / count for side, count in zip(whole.extent[::-1], counts, strict=True) if count > 1]
             voxel_size = max(thick, default=max(whole.voxel_size))
     elif voxel_size is not None:
-        # A single slice stays one.
-        counts = tuple(np.where(np.equal(whole.shape, 1), 1, Grid.around(whole.bounds, voxel_size).shape))
+        counts = resized(whole, voxel_size).shape
     else:
         counts = whole.shape
     grid = Grid(counts, whole.voxel_size if voxel_size is None else voxel_size, middle)

@@ -1,6 +1,7 @@
 """Running a reconstructor, and checking what it gives."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,22 +16,27 @@ from ctsdk.interfaces.projector import Operator, as_tensor
 from ctsdk.interfaces.reconstructor import Reconstructor
 from ctsdk.reconstruction.derived import derived_scan
 from ctsdk.reconstruction.grids import Window
+from ctsdk.reconstruction.misfit import checked_misfit
 
 REPORTED = ("hardening_corrected_for", "prior")  # of a scan's metadata
 
 
 @dataclass(frozen=True)
 class Job:
-    """Reconstruct `scan` on `grid`, from a rough `guess` or as a difference from a `model`, and keep `window`."""
+    """Reconstruct `scan` on `grid`, from a rough `guess` or as a difference from a `model`, and keep `window`.
+
+    `outside(view)` is what the scan holds of material beyond the grid, for a method that is not misled by it.
+    """
 
     scan: Scan
     grid: Grid
     window: Window = (slice(None),) * 3
     guess: Volume | None = None
     model: np.ndarray | None = None
+    outside: Callable[[int], np.ndarray | float] = lambda _: 0
 
-    def run(self, plugin: Reconstructor, backend: Backend) -> tuple[np.ndarray, dict[str, Any]]:
-        """The values, and the metadata of their volume."""
+    def run(self, plugin: Reconstructor, backend: Backend, check: bool = False) -> tuple[np.ndarray, dict[str, Any]]:
+        """The values, and the metadata of their volume. With `check`, that has their misfit."""
         self.grid.require_memory(4 * (plugin.volumes + 1 + bool(self.guess)), "The reconstruction")
         dead: dict[int, int] = {}
 
@@ -53,12 +59,18 @@ class Job:
         values = as_tensor(result).detach().cpu().numpy() if hasattr(result, "shape") else np.empty(0)
         if values.shape != self.grid.shape or not np.isfinite([values.min(), values.max()]).all():
             raise plugin.fault(f"a volume that is not finite, or not of the shape {self.grid.shape}")
+        notes = {}
+        if check:
+            solved = as_tensor(result).detach().to(operator.device)
+            notes["misfit"] = checked_misfit(
+                self.scan, self.grid, lambda view: operator[view].forward(solved)[0].cpu().numpy() + self.outside(view)
+            )
         values = np.ascontiguousarray(values[self.window], np.float32)
         if self.model is not None:
             self._clear_unseen(values, backend(self.grid[self.window], operator.views))
         found = {key: self.scan.metadata.get(key) for key in REPORTED}
         found |= {"effective_energy": self.scan.effective_energy, "dead_pixels": sum(dead.values())}
-        return values, {key: value for key, value in found.items() if value}
+        return values, {key: value for key, value in found.items() if value} | notes
 
     def _clear_unseen(self, values: np.ndarray, operator: Operator) -> None:
         """Where no ray went, the model must not pass for a measurement."""

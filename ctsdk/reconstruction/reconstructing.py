@@ -23,8 +23,7 @@ from ctsdk.physics.scanner import Scanner
 from ctsdk.reconstruction.derived import some_views
 from ctsdk.reconstruction.grids import requested_grid, scanned_box
 from ctsdk.reconstruction.hardening import correct_hardening
-from ctsdk.reconstruction.job import Job
-from ctsdk.reconstruction.surroundings import with_surroundings
+from ctsdk.reconstruction.surroundings import with_surroundings, without_surroundings
 
 
 @guarded()
@@ -42,6 +41,7 @@ def reconstruct(
     units: str | None = None,
     scanner: Scanner | PathLike | None = None,
     correct: bool = True,
+    hardening: str | None = None,
     projector: str | Projector | None = None,
     device: str | None = None,
     options: Settings = None,
@@ -66,6 +66,8 @@ def reconstruct(
         units: The unit of a mesh of `prior` that declares none.
         scanner: A scanner or its TOML file, whose spectrum and dose replace the scan's.
         correct: Without `prior`, whether to correct beam hardening if the spectrum and a single material are known.
+        hardening: "auto" finds the correction of beam hardening from the scan alone, for a part of one material, or
+            of a light one with metal in it.
         projector: A projector's name, or the object. Default: the fastest that works.
         device: "cpu", "cuda" or "mps". Default: the fastest that works.
         options: Options of the plugins, keyed "PLUGIN.KEY".
@@ -73,7 +75,8 @@ def reconstruct(
         force: Whether to replace an output that exists.
 
     Returns:
-        The attenuation in 1/mm, in the part's coordinates.
+        The attenuation in 1/mm, in the part's coordinates. Its `metadata` has the `misfit`, |A x - p| / |p| over 12
+        views. If the volume contradicts its scan by more than noise explains, there is a warning.
 
     >>> views = ctsdk.testing.free_poses(20, distance=100, pixel=1.3, shape=(24, 24))
     >>> blob, grid = ctsdk.testing.Blob(2.5, (0, 0, 0)), ctsdk.Grid((16, 16, 16))
@@ -83,6 +86,10 @@ def reconstruct(
     """
     claim_output(output, "volume", force)
     data, materials = _chosen(scan, plan, scanner), listed(material)
+    if hardening is not None and str(hardening).lower() != "auto":
+        raise CtsdkError(f"`hardening` can only be auto, not '{hardening}'. To name the material, use `material`.")
+    if hardening and (prior is not None or materials or not correct):
+        raise CtsdkError("`hardening='auto'` works from the scan alone. Leave out `prior`, `material` and `correct`.")
     if prior is None:
         if units:
             raise CtsdkError("`units` is the unit of a mesh given as `prior`, and there is none.")
@@ -105,12 +112,17 @@ def reconstruct(
     if prior is not None:
         job = with_model(data, model, grid, whole if surrounded else grid, backend)
     else:
-        data = correct_hardening(data, *materials) if correct else data
-        job = with_surroundings(data, grid, whole, plugin, backend) if surrounded else Job(data, grid)
-    values, metadata = job.run(plugin, backend)
+        if hardening:
+            from ctsdk.reconstruction.flatness import flattened
+
+            data = flattened(data, whole, backend)
+        elif correct:
+            data = correct_hardening(data, *materials)
+        job = (with_surroundings if surrounded else without_surroundings)(data, grid, whole, plugin, backend)
+    values, metadata = job.run(plugin, backend, check=True)
     made_by = provenance(
         "reconstruct", scan=scan, prior=listed(prior) or None, plan=plan, material=list(map(str, materials)) or None,
-        units=units, scanner=scanner, method=plugin.name, projector=backend.plugin.name,
+        units=units, scanner=scanner, hardening=hardening, method=plugin.name, projector=backend.plugin.name,
         **plugin.options.model_dump(mode="json"),
     )  # fmt: skip
     return saved(Volume(values, grid, metadata=metadata, made_by=made_by), output, force)

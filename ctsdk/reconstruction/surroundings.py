@@ -4,20 +4,47 @@ Rays cross it too, so an iterative method would smear it into the result, above 
 reconstructed along with the grid or, if that would be too large, coarsely beforehand and taken out of the scan.
 """
 
+import warnings
+from functools import cache
+
 import numpy as np
 
+from ctsdk._base.errors import CtsdkWarning
+from ctsdk._base.progress import show_progress
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.grid import Grid
 from ctsdk.interfaces.backend import Backend
+from ctsdk.interfaces.projector import Operator
 from ctsdk.interfaces.reconstructor import Reconstructor
 from ctsdk.reconstruction.derived import coarsened, derived_scan
-from ctsdk.reconstruction.grids import affordable, with_margin
+from ctsdk.reconstruction.grids import affordable, resized, with_margin
 from ctsdk.reconstruction.job import Job
 from ctsdk.reconstruction.support import estimate_support
 from ctsdk.reconstruction.truncation import overflowing_rays
 
 COARSE_VOXELS, COARSE_VIEWS = 2**23, 360
+ROUGH_SIDE, ROUGH_VIEWS = 64, 90
+
+
+def without_surroundings(scan: Scan, grid: Grid, whole: Grid, plugin: Reconstructor, backend: Backend) -> Job:
+    """The job that gives `grid` by a method that needs no more. Only its misfit does, and roughly."""
+    if grid.grown(whole.bounds)[0].size == grid.size:
+        return Job(scan, grid)
+
+    @cache
+    def rough() -> list[tuple[Operator, np.ndarray]]:
+        size = max(whole.extent.max() / ROUGH_SIDE, min(whole.voxel_size))
+        coarse, inner = (
+            resized(whole, size),
+            Grid(counts := resized(grid, size).shape, grid.extent[::-1] / counts, grid.center),
+        )
+        with show_progress(False), warnings.catch_warnings(action="ignore", category=CtsdkWarning):
+            volume = Volume(Job(coarsened(scan, coarse, ROUGH_VIEWS), coarse).run(plugin, backend)[0], coarse)
+        parts = (coarse, volume.data), (inner, -volume.resampled(inner).data)
+        return [(backend(box, scan.part_views), values) for box, values in parts]
+
+    return Job(scan, grid, outside=lambda view: sum(operator[view].forward(values)[0] for operator, values in rough()))
 
 
 def with_surroundings(scan: Scan, grid: Grid, whole: Grid, plugin: Reconstructor, backend: Backend) -> Job:

@@ -29,7 +29,10 @@ class Art(Iterative):
     """For each view, x += relaxation * spread(weight * (p - A x) / ray length)."""
 
     name = "art"
-    variants: ClassVar = {"inconsistent": {"relaxation": 0.08, "iterations": 2}}  # only small steps average the views
+    variants: ClassVar = {
+        "inconsistent": {"relaxation": 0.08, "iterations": 2},  # only small steps average the views
+        "linear": {"nonnegative": False, "soften": False, "starved": 0},
+    }
     options: ArtOptions
 
     def steps(self, views: int) -> float:

@@ -22,7 +22,7 @@ def _mentions(path: Path, word: bytes) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return word in file.read(4096)
+        return word.lower() in file.read(4096).lower()
 
 
 class Nifti(Format):
@@ -87,6 +87,10 @@ class Poses(Format):
 
     name, holds, extensions = "poses", "plan", (".csv", ".tsv")
 
+    @classmethod
+    def recognizes(cls, path: Path) -> bool:
+        return path.is_file() and not RxSolutions.recognizes(path)
+
     def read_geometry(self, path: Path, detector_shape: Shape, pixel_size: Pitch) -> Acquisition:
         from ctsdk.io.formats.poses import read_views
 
@@ -144,6 +148,47 @@ class Nikon(Format):
         return read_nikon(path, detector_shape)
 
 
+class Waygate(Format):
+    """The .pca file of a Waygate (GE phoenix) scan."""
+
+    name, holds, extensions = "waygate", "plan", (".pca",)
+
+    def read_geometry(self, path: Path, detector_shape: Shape, pixel_size: Pitch) -> Acquisition:
+        from ctsdk.io.formats.waygate import read_waygate
+
+        return read_waygate(path, detector_shape)
+
+
+class Bruker(Format):
+    """The .log file of a Bruker SkyScan scan."""
+
+    name, holds, extensions = "bruker", "plan", (".log",)
+
+    @classmethod
+    def recognizes(cls, path: Path) -> bool:
+        return _mentions(path, b"Object to Source (mm)")
+
+    def read_geometry(self, path: Path, detector_shape: Shape, pixel_size: Pitch) -> Acquisition:
+        from ctsdk.io.formats.bruker import read_bruker
+
+        return read_bruker(path, detector_shape)
+
+
+class RxSolutions(Format):
+    """The geom.csv and unireconstruction.xml of an RX Solutions scan."""
+
+    name, holds, extensions = "rx", "plan", (".csv", ".xml")
+
+    @classmethod
+    def recognizes(cls, path: Path) -> bool:
+        return _mentions(path, b"Imager Center") or _mentions(path, b"<unireconstruction")
+
+    def read_geometry(self, path: Path, detector_shape: Shape, pixel_size: Pitch) -> Acquisition:
+        from ctsdk.io.formats.rx import read_rx
+
+        return read_rx(path, detector_shape)
+
+
 @hookimpl
 def ctsdk_formats() -> list[type[Format]]:
-    return [Nifti, Tiff, Npy, Vgi, Dicom, Poses, Matrices, Rtk, OpenCT, Nikon]
+    return [Nifti, Tiff, Npy, Vgi, Dicom, Poses, Matrices, Rtk, OpenCT, Nikon, Waygate, Bruker, RxSolutions]
