@@ -25,11 +25,12 @@ CIRCLE = "--geometry circle --source-to-isocenter 400 --source-to-detector 1000 
 
 
 def write_scan(folder: Path, views: int, pixels: int) -> None:
-    """A noisy ball on an axis three pixels off the middle."""
+    """A noisy ball on an axis three pixels off the middle, with uneven gain and flux."""
     random = np.random.default_rng(0)
     y, x = np.ogrid[-1 : 1 : pixels * 1j, -1 : 1 : pixels * 1j]
     counts = 100 + 40_000 * np.exp(-3 * np.sqrt((0.6 - (x - 6 / (pixels - 1)) ** 2 - y**2).clip(0)))
-    noisy = [random.normal(counts, np.sqrt(counts)).astype(np.uint16) for _ in range(13)]
+    counts *= random.normal(1, 0.01, counts.shape)
+    noisy = [random.normal(counts * flux, np.sqrt(counts)).astype(np.uint16) for flux in random.normal(1, 0.01, 13)]
     (folder / "images").mkdir()
     for view in range(views):
         tifffile.imwrite(folder / f"images/{view:05}.tif", noisy[view % len(noisy)])
@@ -53,7 +54,7 @@ def main(place: str, views: str = "2000", pixels: str = "1000") -> None:
     with tempfile.TemporaryDirectory(dir=place) as name:
         write_scan(folder := Path(name), int(views), int(pixels))
         flags = f"import images {CIRCLE} --angle-step {360 / int(views)} --flat flat.tif --dark dark.tif -o scan.zarr"
-        for extra in "", "--bin 2 --center-of-rotation auto":
+        for extra in "--as-given", "", "--bin 2":
             measure(
                 extra or "import", [str(Path(sys.executable).with_name("ctsdk")), *f"{flags} {extra}".split()], folder
             )

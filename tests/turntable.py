@@ -6,6 +6,7 @@ The scans are made by `solids`, without ctsdk. Lengths are in mm, and a pixel is
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import ctsdk
@@ -132,3 +133,50 @@ CLEAN = {
     "a limited angle": (BLOCK, np.arange(60) * 1.5),
     "half a turn": (BLOCK, np.arange(90) * 2.0),
 }  # fmt: skip
+
+
+def hardened(seed, pins):
+    """A part at a low voltage: aluminium, or plastic with two steel `pins`. Also places in its middle and at its rim."""
+    random = np.random.default_rng(seed)
+    middle, angle, radius = np.append(random.uniform(-2, 2, 2), 0), random.uniform(0, np.pi), random.uniform(13, 15)
+    along, across, up = np.array([[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]])
+    height = random.choice([14, 60])
+    body = [cylinder(middle - height * up, middle + height * up, 2 * radius)]
+    if seed % 2:
+        radius *= 0.8
+        body = [solids.Solid(middle, np.array([along, across, up]), np.array([radius, radius, height]), 0)]
+    if pins:
+        apart, width = random.uniform(0.5, 0.6) * radius, random.uniform(3, 4.5)
+        body += [
+            cylinder(at - 12 * up, at + 12 * up, width).of(1) for at in (middle + apart * along, middle - apart * along)
+        ]
+    rig = replace(RIG, voltage=int(random.choice([100, 130] if pins else [70, 100])), filter=(("Cu", 8.96), 0.2 * pins))
+    images = readings(body, views(WHOLE_TURN), rig, (PLASTIC, STEEL) if pins else (ALUMINIUM,), seed=seed)
+    return images, middle, middle + (radius - 3) * across
+
+
+def ratio(volume, here, there):
+    """Of the means within 1.5 mm of two places."""
+    axes = volume.grid.coordinates()
+    first, second = (
+        volume.data[sum((a - b) ** 2 for a, b in zip(axes, at, strict=True)) < 1.5**2].mean() for at in (here, there)
+    )
+    return float(first / second)
+
+
+CYLINDER = dict(source_to_isocenter=308.7, source_to_detector=457.7, pixel_size=0.37026, angle_step=3)
+
+
+def rings_and_infill(scan, height=-14):
+    """Of the measured printed cylinder, within 22 mm of the axis in 32 slices by fdk.
+
+    Rings are the RMS of each slice's means over circles, less their running median. The infill's sharpness is the
+    highest peak in the spectrum of the slices' mean, among periods under 2.5 mm.
+    """
+    grid = ctsdk.Grid((32, 181, 181), 0.25, (0, 0, height))
+    values = ctsdk.create_plugin("reconstructor", "fdk").reconstruct(scan, ctsdk.projector(grid, scan.views)).numpy()
+    radius = np.rint(np.hypot(*(np.indices(grid.shape[1:]) - 90))).astype(int)
+    means = np.array([ndimage.mean(image, radius, np.arange(2, 90)) for image in values])
+    spectrum = np.abs(np.fft.fft2((values.mean(axis=0) - values.mean()) * np.cos(np.pi * radius.clip(0, 90) / 180)))
+    fine = np.hypot(*np.meshgrid(*[np.fft.fftfreq(181)] * 2)) > 0.1
+    return float((means - ndimage.median_filter(means, (1, 15))).std()), float(spectrum[fine].max())

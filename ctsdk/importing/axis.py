@@ -148,7 +148,8 @@ def fitted_axis(survey: Survey, start: Start, slide: bool) -> Axis | None:
     if abs(start[0] - survey.orbit.columns(survey.view)[0]) > 1 and (other := fit.solved(start, not slide)):
         own, rival = (np.abs(fit.residuals(*trial)) for trial in ((result[0], slide), (other[0], not slide)))
         variances = fit.variances(own)
-        if np.nanmean(np.log1p(rival**2 / variances)) < 0.8 * np.nanmean(np.log1p(own**2 / variances)):
+        matters = abs(other[0][0] - start[0]) > 0.1
+        if matters and np.nanmean(np.log1p(rival**2 / variances)) < 0.8 * np.nanmean(np.log1p(own**2 / variances)):
             result, slide, start = other, not slide, tuple(other[0])
 
     _, normal, pulls = result

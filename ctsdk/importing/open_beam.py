@@ -62,7 +62,7 @@ def _terms(y: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
 
 def _envelope(terms: np.ndarray, logs: np.ndarray, outer: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weights of `terms` that follow the upper envelope of `logs`, and which of those lie on it."""
-    ridge = np.diag([0, 1e-6, 1e-6, 1e-6, 1e-4])  # the air may be too narrow to tell r⁴ from r²
+    ridge = np.diag([0, 1e-6, 1e-6, 1e-6, 1e-5])  # the air may be too narrow to tell r⁴ from r²
 
     def solved(say: np.ndarray) -> np.ndarray:
         weighted = terms.T * (say / say.sum())

@@ -50,18 +50,17 @@ def _lists_images(path: Any) -> bool:
     return is_path(path) and Path(path).is_file() and suffix(path) != ".npy" and find_format(path, "plan") is not None
 
 
+def _is_scanners(path: Path) -> bool:
+    formats: list[Any] = [plugin for name, plugin in registry().classes("format").items() if name in SELF_DESCRIBING]
+    return any(path.name.lower().endswith(plugin.extensions) and plugin.recognizes(path) for plugin in formats)
+
+
 def geometry_within(images: Any, required: bool = True) -> Any:
     """The geometry that `images` brings along: it is a scan or a geometry file, or a folder with a scanner's file."""
     if _is_scan(images := _alone(images)) or _lists_images(images):
         return images
     inside = Path(images).iterdir() if is_path(images) and Path(images).is_dir() else ()
-    formats: list[Any] = [plugin for name, plugin in registry().classes("format").items() if name in SELF_DESCRIBING]
-    found = sorted(
-        file
-        for file in inside
-        if not file.name.startswith(".")
-        and any(file.name.lower().endswith(plugin.extensions) and plugin.recognizes(file) for plugin in formats)
-    )
+    found = sorted(file for file in inside if not file.name.startswith(".") and _is_scanners(file))
     # These lead to the same scan as another file: RX Solutions' settings, and the log of Bruker's reconstruction.
     found = [file for file in found if not file.name.lower().endswith((".xml", "_rec.log"))] or found
     if len(found) > 1:
@@ -96,7 +95,13 @@ def open_projections(
         source = Projections(open_files(files), str(files[0].parent), irregularity(files), pictures=True)
         return source, describe(source)
     if is_path(images) and Path(images).is_dir():
-        if _lists_images(geometry) and not image_files(Path(images)):  # they lie in a folder of their own
+        # The scanner's own file knows its images, which may lie in a folder of their own.
+        if (
+            is_path(geometry)
+            and Path(geometry).parent == Path(images)
+            and _is_scanners(Path(geometry))
+            and describe(None).images
+        ):
             return open_projections(geometry, geometry, describe, others, options)
         return _open_folder(Path(images), describe, others)
     source = Projections(_open(images, "The array", sinogram=True), address(images) if is_path(images) else "The array")

@@ -29,7 +29,7 @@ def gain_of(even: np.ndarray, odd: np.ndarray, twins: tuple[np.ndarray, np.ndarr
         return np.zeros(dead.shape, np.float32)
     nearest = tuple(ndimage.distance_transform_edt(dead, return_distances=False, return_indices=True))
     mean, noise = (np.float32((even + sign * odd) / 2)[nearest] for sign in (1, -1))
-    rows, columns = twins[0].clip(0, len(mean) - 1), twins[1]
+    rows, columns = twins[0].clip(0, len(mean) - 1).round(3), twins[1].round(3)
     known = ~dead & (ndimage.map_coordinates(dead, (rows, columns), order=0, cval=True) == 0)
     known = ndimage.binary_closing(np.pad(known, 2, "edge"), np.ones((3, 3)))[2:-2, 2:-2]  # single dead pixels
 
