@@ -45,7 +45,10 @@ def measure(name: str, command: list[str], folder: Path) -> None:
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
     seconds, busy = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
-    print(f"{name:32} {seconds:6.1f} s {busy:6.1f} CPU s {usage.ru_maxrss / 1024:6.0f} MB", flush=True)
+    print(
+        f"{name:32} {seconds:6.1f} s {busy:6.1f} CPU s, {usage.ru_utime:5.1f} of them user {usage.ru_maxrss / 1024:6.0f} MB",
+        flush=True,
+    )
     shutil.rmtree(folder / "scan.zarr", ignore_errors=True)
     (folder / "plain.raw").unlink(missing_ok=True)
 

@@ -17,7 +17,7 @@ MOST_ROLL = 6  # degrees
 LEAST_OVERLAP = 0.05  # of the width, between the axis and the nearer edge
 LEAST_AGREEMENT = 0.6  # the correlation of mirrored gradients below which there is no axis
 GRAIN = 3  # columns over which blurred gradients are alike
-BLUR, POINTS, PAIRS, TILES = 1.5, 12_000, 16, 6
+BLUR, POINTS, PAIRS = 1.5, 12_000, 16
 
 Start = tuple[float, float]  # column and roll
 
@@ -26,7 +26,8 @@ Start = tuple[float, float]  # column and roll
 class Axis:
     """It lands on `column`, with the detector rolled by `roll` degrees and moved if `slide`, or else the axis is.
 
-    The errors are bounds, of three standard errors or more. `coupling` is the change of the best column with the roll.
+    An error is the change that would explain all that is left of the pairs' difference, times the survey's `doubt`.
+    That allows for a cone and for few views, and not only for noise. `coupling` is the change of the best column with the roll.
     """
 
     column: float
@@ -91,10 +92,6 @@ class _Fit:
         count = min(POINTS, max(np.count_nonzero(steepness) // 3, 1))
         self._points = np.unravel_index(np.argpartition(-steepness, count - 1, axis=None)[:count], first.shape)
         self._first = first[self._points]
-        # A point and its twin share a tile, as they share their errors.
-        _, row, column = self._points
-        apart = np.abs(columns[row, column] - column) / first.shape[2]
-        self._tiles = row * TILES // first.shape[1] * TILES + (apart * TILES).astype(int).clip(0, TILES - 1)
 
     def residuals(self, place: np.ndarray, slide: bool) -> np.ndarray:
         pair, *pixels = self._points
@@ -106,10 +103,10 @@ class _Fit:
         """Noise, and an error of interpolation that grows with the gradient."""
         return np.nanmedian(np.abs(residuals) ** 2) * 4 + np.abs(0.2 * self._first) ** 2 + 1e-20
 
-    def solved(self, start: Start, slide: bool, steps: int = 20) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """The column and roll, the normal matrix, and each tile's pull on them."""
+    def solved(self, start: Start, slide: bool) -> tuple[np.ndarray, np.ndarray] | None:
+        """The column and roll, and their normal matrix over the residuals' sum of squares."""
         place, pixel = np.array(start), self._survey.block[1] * np.array([1, 1 / self._lever])
-        for _ in range(steps):
+        for _ in range(20):
             residuals = self.residuals(place, slide)
             nudges = np.diag(pixel / 4)[: self.free]
             slopes = np.array([self.residuals(place + d, slide) - self.residuals(place - d, slide) for d in nudges]) * 2
@@ -123,20 +120,20 @@ class _Fit:
             place[: self.free] += step * pixel[: self.free]
             if np.abs(step).max() < 0.003:
                 break
-        tiles = np.array([np.bincount(self._tiles[known], pull) for pull in pulls])
-        scale = pixel[: self.free]
-        return place, normal / np.outer(scale, scale), tiles / scale[:, None]
+        # Noise has slopes too, which tell nothing. Those of the part are the ones that make a shift fit worse.
+        here, *beside = (np.abs(self.residuals(place + side * nudges[0], slide)) ** 2 for side in (0, -4, 4))
+        scales = self.variances(residuals)
+        rise, expected = (sum(beside) / 2 - here) / scales, np.abs(slopes[0]) ** 2 / scales
+        normal *= np.clip(np.nansum(rise) / (np.nansum(expected) + 1e-20), 1e-3, 1)
+        left = np.sum(weights * np.abs(residuals[known]) ** 2) + 1e-12
+        return place, normal / np.outer(pixel[: self.free], pixel[: self.free]) / left
 
 
 def fitted_axis(survey: Survey, start: Start, slide: bool) -> Axis | None:
     """From a rough `start`. `slide` is the cause of an offset to assume, unless the other fits clearly better."""
 
-    def fit_of(level: Survey, views: slice = slice(None)) -> _Fit:
-        if level.whole_turn:
-            mean = level.mean_of(views)[None]
-            return _Fit(level, (mean, mean), start)
-        first, second = level.opposites(PAIRS)
-        return _Fit(level, (first[views], second[views]), start)
+    def fit_of(level: Survey) -> _Fit:
+        return _Fit(level, (level.mean[None],) * 2 if level.whole_turn else level.opposites(PAIRS), start)
 
     factor = math.ceil(survey.images.shape[2] / COARSE_COLUMNS)
     for level in [survey.binned(factor, factor)] * (factor > 1) + [survey]:
@@ -152,15 +149,7 @@ def fitted_axis(survey: Survey, start: Start, slide: bool) -> Axis | None:
         if matters and np.nanmean(np.log1p(rival**2 / variances)) < 0.8 * np.nanmean(np.log1p(own**2 / variances)):
             result, slide, start = other, not slide, tuple(other[0])
 
-    _, normal, pulls = result
-    errors = np.append(3 * np.linalg.norm(np.linalg.solve(normal, pulls), axis=1), np.inf)[:2]
+    normal = result[1] / survey.doubt**2
+    errors, at_roll = np.append(np.sqrt(np.diag(np.linalg.inv(normal))), np.inf)[:2], normal[0, 0] ** -0.5
     coupling = -normal[0, 1] / normal[0, 0] if fit.free == 2 else 0.0
-    at_roll = 3 * np.linalg.norm(pulls[0]) / normal[0, 0]
-    # Too few views leave errors that all rows share. Those show between the even views and the odd ones.
-    if survey.whole_turn or len(survey.opposites(2)[0]) > 1:
-        even, odd = (fit_of(survey, slice(first, None, 2)).solved(start, slide, steps=3) for first in (0, 1))
-        if even is None or odd is None:
-            return None
-        apart = (even[0] - odd[0]) / 2
-        errors, at_roll = np.hypot(errors, apart), np.hypot(at_roll, apart[0] - coupling * apart[1])
     return Axis(float(start[0]), float(start[1]), slide, *map(float, (*errors, coupling, at_roll)))

@@ -64,13 +64,20 @@ def _air_levels(levels: np.ndarray) -> np.ndarray | float:
         flux = flux + rest.mean(axis=1, where=clear)
         beam = beam + np.sum((values - flux[:, None] - beam) * clear, axis=0) / clear.sum(axis=0).clip(1)
     flux = flux + np.median(beam)
-    if np.quantile(flux, 0.1) > NEAR * contrast:
+    # A part casts a shadow in every view. A plate that fills the detector would vanish in some.
+    least, most = np.quantile(np.nanmean(levels, axis=(1, 2)) - flux, [0.05, 0.95])
+    if np.quantile(flux, 0.1) > NEAR * contrast or least < most / 5:
         return 0.0
+    # A steady level may also be scatter, or a container's wall. Unlike flux, those slope towards the part.
+    places = np.nonzero(air)[1]
+    slope = np.ptp(np.percentile([beam[places == place].mean() for place in np.unique(places)], [10, 90]))
+    steady = float(np.median([0, *np.quantile(flux, [0.1, 0.9])]))
+    doubtful = steady if slope > abs(steady) / 20 else 0
     # Flux is the same on both sides of the part. What is not, is material or noise.
-    left = np.nonzero(air)[1] <= np.median(np.nonzero(air)[1])
+    left = places <= np.median(places)
     rest = np.where(clear, values - beam, np.nan)
     error = np.nanstd(np.nanmean(rest[:, left], axis=1) - np.nanmean(rest[:, ~left], axis=1)) / 2
     error = np.fmax(error, noise / math.sqrt(air.sum()))
     if flux.std() > max(3 * error, LEAST_CHANGE):
-        return flux
-    return float(flux.mean()) if abs(flux.mean()) > max(3 * error, noise, LEAST_LEVEL) else 0.0
+        return flux - doubtful
+    return float(flux.mean()) if not doubtful and abs(steady) > max(3 * error, LEAST_LEVEL) else 0.0

@@ -1,9 +1,9 @@
 """Standing in for a flat field: the beam's profile and its round field, from the air that the images show.
 
-    ln profile = a + b x + c y + d r² + e r⁴
+    profile = (a + b x + c y + d r² + e r⁴) ^ (-3/2)
 
-The slopes are the heel effect, and the rest is vignetting. It is fitted to the upper envelope of the images, since
-material only darkens them. Being round, it is known behind the part from the air beside it.
+Without e, that is the cos³ law of a point source, with its heel effect. It is fitted to the upper envelope of the
+images, since material only darkens them. Being round, it is known behind the part from the air beside it.
 """
 
 import numpy as np
@@ -47,11 +47,16 @@ def beam_profile(samples: np.ndarray, shape: tuple[int, ...], strides: tuple[int
     if field.mean() < 0.25:
         return np.ones(shape, np.float32)
     terms = np.stack(np.broadcast_arrays(*_terms(*(axis[field] for axis in few))), axis=1)
-    weights, air = _envelope(terms, np.log(bright[field]), rim(field)[field])
-    fitted = terms @ weights
-    if air[rim(field)[field]].mean() > 0.25 and EVEN < np.ptp(fitted) < np.log(STEEPEST):
-        level = np.median(fitted[rim(field)[field]])
-        profile *= np.exp(sum(weight * term for weight, term in zip(weights, _terms(y, x), strict=True)) - level)
+    weights, air = _envelope(terms, -1.5 * bright[field] ** (-2 / 3), rim(field)[field])
+    depths = -sum(weight * term for weight, term in zip(weights, _terms(y, x), strict=True))
+    fitted = np.maximum(depths / 1.5, 1e-3) ** -1.5
+    seen, outer = fitted[:: strides[0], :: strides[1]][field], rim(field)[field]
+    # A truncated part has an envelope too, but touches it only at the sides, or follows it only roughly.
+    grain = np.median(np.abs(bright[:, 3:] - bright[:, :-3])[field[:, 3:]] / bright[:, 3:][field[:, 3:]])
+    errors = np.abs(bright[field] / seen - 1)[air]
+    is_air = air[outer].mean() > 0.25 and air.mean() > 0.1 and np.median(errors) < grain / 2 + EVEN / 2
+    if is_air and 1 + EVEN < seen.max() / seen.min() < STEEPEST:
+        profile *= fitted / np.median(seen[outer])
     return profile
 
 
@@ -60,22 +65,22 @@ def _terms(y: np.ndarray, x: np.ndarray) -> list[np.ndarray]:
     return [np.ones(()), x, y, squared, squared**2]
 
 
-def _envelope(terms: np.ndarray, logs: np.ndarray, outer: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The weights of `terms` that follow the upper envelope of `logs`, and which of those lie on it."""
-    ridge = np.diag([0, 1e-6, 1e-6, 1e-6, 1e-5])  # the air may be too narrow to tell r⁴ from r²
+def _envelope(terms: np.ndarray, levels: np.ndarray, outer: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weights of `terms` that follow the upper envelope of `levels`, and which of those lie on it."""
+    ridge = np.diag([0, 1e-6, 1e-6, 1e-6, 1e-4])  # the air may be too narrow to tell r⁴ from r²
 
     def solved(say: np.ndarray) -> np.ndarray:
         weighted = terms.T * (say / say.sum())
-        return np.linalg.solve(weighted @ terms + ridge, weighted @ logs)
+        return np.linalg.solve(weighted @ terms + ridge, weighted @ levels)
 
     # First a high quantile, above all at the rim. Then least squares in what lies within the noise of that.
     base = np.where(outer, 1 / outer.mean(), 1)
     weights = solved(base)
     for _ in range(30):
-        rest = logs - terms @ weights
+        rest = levels - terms @ weights
         weights = solved(base * np.where(rest > 0, 1, 0.03) / np.maximum(np.abs(rest), 1e-3))
     for _ in range(8):
-        rest = logs - terms @ weights
+        rest = levels - terms @ weights
         noise = 1.4826 * np.median(rest[rest >= 0]) + 1e-4 if (rest >= 0).any() else 1e-4
         air = np.abs(rest) < 2.5 * noise
         weights = solved(air + 1e-12)

@@ -15,6 +15,7 @@ from scipy.optimize import nnls
 BLOCK, STRIDE = 16, 4
 WIDE = 2  # the lowest frequencies of a block, which are left to the part
 CHANCE = 3  # times N: what the gain alone can reach in a few neighbouring coefficients
+PEAK = 4  # standard deviations
 LEAST_GAIN = 3e-4  # below which no ring shows
 MOST_BLOCKS = 4000  # in which the power is measured
 
@@ -43,14 +44,18 @@ def gain_of(even: np.ndarray, odd: np.ndarray, twins: tuple[np.ndarray, np.ndarr
     if whole_turn and len(mean) >= BLOCK:
         stripes = (_profile(image) for image in (mean - gain, noise, mirrored(mean - gain)))
         gain += _shrunk(*stripes, known.mean(axis=0, keepdims=True) > 0.25, wide, np.ones_like(mean[:1]))
-    gain += _shrunk(mean - gain, noise, mirrored(mean - gain), known, wide, _unevenness(mean, known))
+    sizes, rest = _unevenness(mean, known), mean - gain
+    gain += _shrunk(rest, noise, mirror := mirrored(rest), known, wide, sizes) * ~_shared_peaks(rest, mirror, sizes)
     shows = gain.std() > max(np.median(np.abs(np.diff(noise))), LEAST_GAIN)
     return np.where(dead, np.float32(0), gain if shows else outliers)
 
 
 def _profile(image: np.ndarray) -> np.ndarray:
     """One row with the steps that most rows have."""
-    return np.cumsum(np.median(np.diff(image, prepend=image[:, :1]), axis=0, keepdims=True), axis=1)
+    steps = np.diff(image, prepend=image[:, :1])
+    off = np.abs(ndimage.uniform_filter1d(steps, BLOCK // 2, axis=0) - np.median(steps, axis=0))
+    usual = off <= np.maximum(3 * np.median(off), np.median(off, axis=0))
+    return np.cumsum(steps.mean(axis=0, keepdims=True, where=usual), axis=1)
 
 
 def _unevenness(mean: np.ndarray, alive: np.ndarray) -> np.ndarray:
@@ -84,6 +89,15 @@ def _outliers(mean: np.ndarray, noise: np.ndarray, mirror: np.ndarray, known: np
     rival = np.abs(twin) + np.abs(ndimage.laplace(mirror)) / 2 + np.abs(unsteady)
     alone = np.abs(own) > np.maximum(limit, 3 * ndimage.maximum_filter(rival, (3, 5)))
     return np.where(alone & known, own, np.float32(0))
+
+
+def _shared_peaks(mean: np.ndarray, mirror: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Points and lines that stand out on both sides of the axis. A small pore on it hides in a block's transform."""
+    own, twin = (ndimage.gaussian_filter(image - ndimage.median_filter(image, (1, 9)), 0.7) for image in (mean, mirror))
+    # The running median is the pixel itself on any slope, so the pattern's size is taken from second differences.
+    smooth = ndimage.gaussian_filter(mean, 0.7)
+    limit = PEAK * 1.4826 * np.median(np.abs(np.diff(smooth, 2)) / sizes[:, 1:-1]) * sizes
+    return ndimage.binary_dilation((np.abs(own) > limit) & (twin * np.sign(own) > limit / 2))
 
 
 def _blocks(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

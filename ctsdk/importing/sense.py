@@ -27,13 +27,15 @@ def _significance(values: np.ndarray) -> float:
 class Reading:
     """A survey, read in the geometry's sense of rotation and then in the other.
 
-    For each there is the rough axis, and for each pair and row the squared `differences` and the `energies`.
+    For each there is the rough axis, and for each pair and row the squared `differences` and the `energies`, and the
+    number of rays in those.
     """
 
     survey: Survey
     starts: tuple[Start | None, ...]
     differences: tuple[np.ndarray, ...] = ()
     energies: tuple[np.ndarray, ...] = ()
+    counts: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, survey: Survey) -> "Reading":
@@ -46,7 +48,7 @@ class Reading:
             if (start := rough_axis(coarse, (slopes, slopes))) is None:
                 return cls(survey, (None, None))
             coarse = replace(coarse, images=coarse.images - coarse.mean)
-        starts, differences, energies = [], [], []
+        starts, differences, energies, counts = [], [], [], []
         for sense in coarse, coarse.reversed():
             first, second = (gradients(images, blur).real for images in sense.opposites(PAIRS))
             starts.append(start or (rough_axis(sense, (first, second)) if len(first) else None))
@@ -55,7 +57,8 @@ class Reading:
             second = sampled(second, np.arange(len(first))[:, None, None], *twins) if len(first) else second
             differences.append(np.nansum((first + second) ** 2, axis=2))
             energies.append(np.nansum(first**2 + second**2, axis=2))
-        return cls(survey, tuple(starts), tuple(differences), tuple(energies))
+            counts.append(int(np.isfinite(first + second).sum()))
+        return cls(survey, tuple(starts), tuple(differences), tuple(energies), tuple(counts))
 
     @property
     def mismatches(self) -> list[float]:
@@ -83,15 +86,18 @@ class Reading:
             differences[pairs].mean(axis=0) / energies.mean() + 1e-4
             for differences, energies in zip(self.differences, self.energies, strict=True)
         )
-        return float(np.average(np.log(given / other), weights=np.sqrt(self.energies[0].mean(axis=0))))
+        relative = np.average(np.log(given / other), weights=np.sqrt(self.energies[0].mean(axis=0)))
+        # In a short scan the two senses pair different rays. The better must also be so ray for ray.
+        own, rival = (energies.sum() / count for energies, count in zip(self.energies, self.counts, strict=True))
+        return float(np.median([0, relative, relative + np.log(own / rival)]))
 
     @property
     def reversed(self) -> bool | None:
         """Whether the part turned the other way; None if the data cannot tell."""
         if not self.agrees:
             return None
-        if abs(preference := self.preference()) > CLEAR:
-            return preference > 0 if self.starts[preference > 0] else None
+        if abs(preference := self.preference()) > CLEAR * max(self.survey.doubt, 1):
+            return preference > 0 if self.starts[int(preference > 0)] else None
         if not self.survey.whole_turn:  # its few pairs are too much alike to vouch for each other
             return None
         each = np.array([self.preference(np.array([pair])) for pair in range(len(self.differences[0]))])

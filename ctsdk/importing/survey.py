@@ -69,6 +69,11 @@ class Survey:
         images -= flux_of(np.array([cells(image) for image in images]))[:, None, None]
         return cls(images, angles[picked], views[0], orbit, block, whole_turn)
 
+    @property
+    def doubt(self) -> float:
+        """How far the pairs may mislead. Errors cancel over a whole turn, and a bare half turn's are extrapolated."""
+        return 0.5 if self.whole_turn else 1 if np.ptp(self.angles) > np.pi else 3
+
     def reversed(self) -> "Survey":
         return replace(self, images=self.images[::-1], angles=-self.angles[::-1])
 
@@ -90,14 +95,10 @@ class Survey:
 
     @cached_property
     def mean(self) -> np.ndarray:
-        return self.mean_of(slice(None))
-
-    def mean_of(self, views: slice) -> np.ndarray:
         """Over a whole turn, with each view standing for the arc around it."""
-        angles = self.angles[views]
-        gaps = np.diff(angles, append=angles[0] + TURN)
+        gaps = np.diff(self.angles, append=self.angles[0] + TURN)
         total, weight = np.zeros((2, *self.images.shape[1:]), np.float32)
-        for image, arc in zip(self.images[views], (gaps + np.roll(gaps, 1)).tolist(), strict=True):
+        for image, arc in zip(self.images, (gaps + np.roll(gaps, 1)).tolist(), strict=True):
             alive = ~np.isnan(image)
             total += arc * np.where(alive, image, 0)
             weight += np.float32(arc) * alive
