@@ -2,7 +2,7 @@
 
     python benchmarks/calibration.py [FIRST SEED] [CYLINDER FOLDER]
 
-The methods were developed on seeds below 2,000. With the measured cylinder's folder, it also draws the manual's picture.
+The methods were developed on seeds below 3,000. With the measured cylinder's folder, it also draws its picture.
 """
 
 import sys
@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 
 import ctsdk
 
-ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import turntable
 
+PICTURE = Path(__file__).parents[1] / "docs/images/printed-cylinder.jpg"
 ARCS = {"100 views, a whole turn": (turntable.WHOLE_TURN, 40), "100 views over 210 degrees": (np.arange(100) * 2.1, 20)}
 
 
@@ -77,10 +77,10 @@ def cylinder(folder: str) -> None:
         for axes, slices in zip(column, (2, 16), strict=True):
             axes.imshow(values[:slices].mean(axis=0), cmap="gray", vmin=-0.005, vmax=0.03)
             axes.set(title=f"{name}: {slices / 4:g} mm thick", xticks=[], yticks=[])
-    figure.savefig(ROOT / "docs/images/printed-cylinder.jpg", dpi=80)
+    figure.savefig(PICTURE, dpi=80)
 
 
-def main(first: str = "2000", folder: str | None = None) -> None:
+def main(first: str = "3000", folder: str | None = None) -> None:
     warnings.simplefilter("ignore", ctsdk.CtsdkWarning)
     mixes(int(first))
     hardening(int(first))

@@ -46,7 +46,7 @@ def measure(name: str, command: list[str], folder: Path) -> None:
     assert status == 0
     seconds, busy = time.perf_counter() - started, usage.ru_utime + usage.ru_stime
     print(
-        f"{name:32} {seconds:6.1f} s {busy:6.1f} CPU s, {usage.ru_utime:5.1f} of them user {usage.ru_maxrss / 1024:6.0f} MB",
+        f"{name:32} {seconds:6.1f} s {busy:6.1f} CPU {usage.ru_utime:5.1f} user {usage.ru_maxrss / 1024:6.0f} MB",
         flush=True,
     )
     shutil.rmtree(folder / "scan.zarr", ignore_errors=True)

@@ -279,7 +279,7 @@ def test_beam_hardening_is_corrected_when_material_and_spectrum_are_known(steel_
     assert volume.metadata["hardening_corrected_for"] == str(steel)
 
     raw = ctsdk.reconstruct(steel_scan, correct=False)
-    assert raw.data[inside].std() > 0.04 * raw.data[inside].mean() and not raw.metadata
+    assert raw.data[inside].std() > 0.04 * raw.data[inside].mean() and set(raw.metadata) == {"misfit"}
     bare = replace(steel_scan, scanner=None, materials=())
     told = ctsdk.reconstruct(bare, material="steel", scanner=steel_scan.scanner)
     np.testing.assert_array_equal(told.data, volume.data)

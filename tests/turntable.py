@@ -28,7 +28,13 @@ def views(degrees, distance=140, slide=0.0, move=0.0, roll=0.0):
 
 
 def flags(degrees, distance=140):
-    return dict(source_to_isocenter=distance, source_to_detector=2 * distance, pixel_size=1, angles=degrees, flat=LEVEL)
+    return {
+        "source_to_isocenter": distance,
+        "source_to_detector": 2 * distance,
+        "pixel_size": 1,
+        "angles": degrees,
+        "flat": LEVEL,
+    }
 
 
 def readings(body, poses, rig=RIG, materials=(ALUMINIUM,), shape=SHAPE, seed=0):
@@ -126,17 +132,20 @@ CLEAN = {
     "a thin tube": ([ROD, -ROD.grown(-0.4 * np.array([1, 1, -1]))], WHOLE_TURN),
     "a pore on the axis": ([ROD, -ball((0, 0, 3), 1.2)], WHOLE_TURN),
     "shrinkage on the axis": ([ROD, -cylinder((0, 0, -8), (0, 0, 6), 0.6)], WHOLE_TURN),
-    "a concentric crack": ([ROD, -cylinder((0, 0, -7), (0, 0, 7), 12.5), cylinder((0, 0, -8), (0, 0, 8), 12)], WHOLE_TURN),
+    "a concentric crack": (
+        [ROD, -cylinder((0, 0, -7), (0, 0, 7), 12.5), cylinder((0, 0, -8), (0, 0, 8), 12)],
+        WHOLE_TURN,
+    ),
     "a truncated part": ([box((-35, -24, -15), (30, 28, 60)), -ball((4, 2, 5), 2)], WHOLE_TURN),
     "a tilted disc": ([cylinder((-0.3, 0, -1.5), (0.3, 0, 1.5), 32)], WHOLE_TURN),
     "25 views": (BLOCK, np.arange(25) * 14.4),
     "a limited angle": (BLOCK, np.arange(60) * 1.5),
     "half a turn": (BLOCK, np.arange(90) * 2.0),
-}  # fmt: skip
+}
 
 
 def hardened(seed, pins):
-    """A part at a low voltage: aluminium, or plastic with two steel `pins`. Also places in its middle and at its rim."""
+    """A part at a low voltage: aluminium, or plastic with two steel `pins`. Also its middle and its rim."""
     random = np.random.default_rng(seed)
     middle, angle, radius = np.append(random.uniform(-2, 2, 2), 0), random.uniform(0, np.pi), random.uniform(13, 15)
     along, across, up = np.array([[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]])
@@ -164,7 +173,7 @@ def ratio(volume, here, there):
     return float(first / second)
 
 
-CYLINDER = dict(source_to_isocenter=308.7, source_to_detector=457.7, pixel_size=0.37026, angle_step=3)
+CYLINDER = {"source_to_isocenter": 308.7, "source_to_detector": 457.7, "pixel_size": 0.37026, "angle_step": 3}
 
 
 def rings_and_infill(scan, height=-14):

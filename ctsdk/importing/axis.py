@@ -26,8 +26,9 @@ Start = tuple[float, float]  # column and roll
 class Axis:
     """It lands on `column`, with the detector rolled by `roll` degrees and moved if `slide`, or else the axis is.
 
-    An error is the change that would explain all that is left of the pairs' difference, times the survey's `doubt`.
-    That allows for a cone and for few views, and not only for noise. `coupling` is the change of the best column with the roll.
+    An error is half the change that would explain what is left of the pairs' difference, times the survey's `doubt`.
+    That allows for a cone and for few views, and not only for noise.
+    `coupling` is the change of the best column with the roll.
     """
 
     column: float
@@ -149,7 +150,7 @@ def fitted_axis(survey: Survey, start: Start, slide: bool) -> Axis | None:
         if matters and np.nanmean(np.log1p(rival**2 / variances)) < 0.8 * np.nanmean(np.log1p(own**2 / variances)):
             result, slide, start = other, not slide, tuple(other[0])
 
-    normal = result[1] / survey.doubt**2
+    normal = result[1] * (2 / survey.doubt) ** 2
     errors, at_roll = np.append(np.sqrt(np.diag(np.linalg.inv(normal))), np.inf)[:2], normal[0, 0] ** -0.5
     coupling = -normal[0, 1] / normal[0, 0] if fit.free == 2 else 0.0
     return Axis(float(start[0]), float(start[1]), slide, *map(float, (*errors, coupling, at_roll)))

@@ -35,6 +35,15 @@ def flux_of(levels: np.ndarray) -> np.ndarray:
     return flux
 
 
+def _rise(places: np.ndarray, values: np.ndarray) -> float:
+    """How much `values` change over the range of `places`, beyond what their scatter from place to place explains."""
+    distinct = np.unique(places)
+    if len(distinct) < 4:
+        return 0.0
+    line, covariance = np.polyfit(distinct, [values[places == place].mean() for place in distinct], 1, cov=True)
+    return float((abs(line[0]) - 3 * np.sqrt(covariance[0, 0])) * np.ptp(distinct))
+
+
 def _air_levels(levels: np.ndarray) -> np.ndarray | float:
     usable = np.isnan(levels).mean(axis=0) < 0.1
     if not usable.any():
@@ -70,9 +79,9 @@ def _air_levels(levels: np.ndarray) -> np.ndarray | float:
         return 0.0
     # A steady level may also be scatter, or a container's wall. Unlike flux, those slope towards the part.
     places = np.nonzero(air)[1]
-    slope = np.ptp(np.percentile([beam[places == place].mean() for place in np.unique(places)], [10, 90]))
+    slope = _rise(np.abs(places - (levels.shape[2] - 1) / 2), beam)
     steady = float(np.median([0, *np.quantile(flux, [0.1, 0.9])]))
-    doubtful = steady if slope > abs(steady) / 20 else 0
+    doubtful = steady if slope > max(abs(steady) / 20, LEAST_CHANGE) else 0
     # Flux is the same on both sides of the part. What is not, is material or noise.
     left = places <= np.median(places)
     rest = np.where(clear, values - beam, np.nan)

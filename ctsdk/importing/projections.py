@@ -67,7 +67,8 @@ def geometry_within(images: Any, required: bool = True) -> Any:
         raise CtsdkError(f"{images} holds {found[0].name} and {found[1].name}. Pick one with `geometry`.")
     if not found and required:
         raise CtsdkError(
-            "Say where the views were taken with `geometry`: a table, a plan, a scanner's file, circle, parallel or helix."
+            "Say where the views were taken with `geometry`: a table, a plan, a scanner's file, "
+            "circle, parallel or helix."
         )
     return next(iter(found), None)
 

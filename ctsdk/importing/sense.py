@@ -96,7 +96,7 @@ class Reading:
         """Whether the part turned the other way; None if the data cannot tell."""
         if not self.agrees:
             return None
-        if abs(preference := self.preference()) > CLEAR * max(self.survey.doubt, 1):
+        if abs(preference := self.preference()) > CLEAR * self.survey.doubt:
             return preference > 0 if self.starts[int(preference > 0)] else None
         if not self.survey.whole_turn:  # its few pairs are too much alike to vouch for each other
             return None
@@ -124,7 +124,8 @@ def lies_sideways(upright: Reading) -> tuple[bool | None, Reading]:
     other = Reading.of(survey.transposed())
     own, rival = min(upright.mismatches), min(other.mismatches)
     # A symmetric part agrees either way up, but only the true fan tells the two senses apart.
-    clearer = rival < own / 2 and abs(other.preference()) > max(2 * abs(upright.preference()), CLEAR)
+    telling = abs(other.preference()) - abs(upright.preference())
+    clearer = telling > 0 and telling + math.log(own / rival) > math.log(2)
     if other.agrees and (1 - rival > 3 * (1 - own) or (downwards > 2 and (clearer or own > 0.5 > 2 * rival))):
         return True, other
     return False if upright.agrees and own < rival else None, upright

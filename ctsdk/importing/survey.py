@@ -71,8 +71,8 @@ class Survey:
 
     @property
     def doubt(self) -> float:
-        """How far the pairs may mislead. Errors cancel over a whole turn, and a bare half turn's are extrapolated."""
-        return 0.5 if self.whole_turn else 1 if np.ptp(self.angles) > np.pi else 3
+        """How far the pairs may mislead: more in a bare half turn, whose pairs are extrapolated."""
+        return 1 if np.ptp(self.angles) > np.pi else 6
 
     def reversed(self) -> "Survey":
         return replace(self, images=self.images[::-1], angles=-self.angles[::-1])

@@ -34,6 +34,7 @@ class Reconstructor(Plugin, ABC):
 
     kind = "reconstructor"
     volumes = 1  # how many arrays of the grid's size it holds at once, for the memory check
+    fits_rays = True  # whether its volume, projected again, gives the scan. Only then can it stand for the surroundings
 
     @abstractmethod
     def reconstruct(self, scan: "Scan", operator: "Operator", start: "torch.Tensor | None" = None) -> "torch.Tensor":

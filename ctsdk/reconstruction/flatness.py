@@ -191,7 +191,7 @@ def flattened(scan: Scan, box: Grid, backend: Backend) -> Scan:
         level = float(np.median(volume[inner]))
     weights *= plain[inner].mean() / volume[inner].mean()
     if m is not None:
-        # The fit gave the metal the light material's level. It gets its own back, so that m changes as little as it can.
+        # The fit gave the metal the light material's level. It gets its own back, by the least use of m.
         change = terms.combined(weights, p, m) - terms.combined(weights[:CURVES], p, None)
         weights[CURVES] -= terms.metal_top * np.vdot(change, m) / np.vdot(m, m)
     operator = backend(coarse.grid, scan.part_views)

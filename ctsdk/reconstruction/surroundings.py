@@ -59,7 +59,10 @@ def with_surroundings(scan: Scan, grid: Grid, whole: Grid, plugin: Reconstructor
     size = max(min(whole.voxel_size), min(grid.voxel_size))
     while (coarse := Grid.around(bounds, size)).size > COARSE_VOXELS:
         size *= 1.05
-    outer = Job(coarsened(scan, coarse, COARSE_VIEWS), coarse, guess=guess).run(plugin, backend)[0]
+    if guess and not plugin.fits_rays:
+        outer = np.array(guess.resampled(coarse).data, np.float32, order="C")
+    else:
+        outer = Job(coarsened(scan, coarse, COARSE_VIEWS), coarse, guess=guess).run(plugin, backend)[0]
     # The margin takes up what the coarse voxels got wrong. The hole ends inside it, as their edge is blurred.
     box, inwards = with_margin(grid, bounds), np.array([[size], [-size]])
     low, high = np.where(box == bounds, bounds, box + 2 * inwards)

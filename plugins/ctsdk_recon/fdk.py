@@ -24,6 +24,7 @@ class Fdk(ctsdk.Reconstructor):
     """Filtered back projection, for a full or short circle about any axis."""
 
     name = "fdk"
+    fits_rays = False  # its streaks lie along the rays, and add up when they are projected
     options: FdkOptions
 
     def needs_surroundings(self, scan: "ctsdk.Scan") -> bool:

@@ -1,5 +1,6 @@
 """A scan calibrates itself where its data ask for it, and is left alone where they do not."""
 
+import warnings
 from dataclasses import replace
 from functools import cache
 
@@ -17,7 +18,7 @@ from turntable import ALUMINIUM, BLOCK, CLEAN, LEVEL, RIG, SHAPE, WHOLE_TURN, ax
 
 TURN = np.arange(48) * 7.5
 CHANGES = {"axis_corrected", "roll_corrected", "step_reversed", "rotated", "flux_corrected", "rings_corrected"}
-pytestmark = pytest.mark.filterwarnings("error::ctsdk.CtsdkWarning")
+pytestmark = pytest.mark.filterwarnings("error::ctsdk.CtsdkWarning", "ignore:The volume contradicts")
 
 
 @cache
@@ -189,9 +190,9 @@ def test_a_helix_is_reconstructed_along_its_travel():
 
 
 def test_a_volume_that_contradicts_its_scan_is_warned_of():
-    assert (
-        ctsdk.reconstruct(scan := imported(block()), "fdk", shape=(1, 20, 20), voxel_size=0.5).metadata["misfit"] < 0.1
-    )
+    scan = imported(block())
+    warnings.simplefilter("error", ctsdk.CtsdkWarning)
+    assert ctsdk.reconstruct(scan, "fdk", shape=(1, 20, 20), voxel_size=0.5).metadata["misfit"] < 0.1
     volume = ctsdk.reconstruct(scan, voxel_size=1)
     projected = ctsdk.projector(volume.grid, scan.views).forward(volume.data)
     assert volume.metadata["misfit"] == pytest.approx(ctsdk.testing.error(projected, scan.projections), rel=0.2)
@@ -216,6 +217,29 @@ def test_hardening_that_cannot_be_found_is_refused(changes, cause):
     air = imported(RIG.readings(np.ones((len(TURN), 20, 24), np.float32), np.random.default_rng(0)))
     with pytest.raises(ctsdk.CtsdkError, match=cause):
         ctsdk.reconstruct(air, "fdk", **{"hardening": "auto"} | changes)
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        ([turntable.box((-60, -1, -60), (60, 1, 60))], 48),
+        ([turntable.cylinder((4, 0, -90), (4, 0, 90), 60)], 28),
+        ([turntable.ball((9, 2, 14), 2), turntable.ball((-4, 9, -15), 2)], 24),
+    ],
+    ids=["a plate that fills the detector", "the middle of a rod", "beads over half a turn"],
+)
+def test_scans_that_tell_little_are_not_guessed_at(body, count):
+    assert not CHANGES & imported(readings(body, views(TURN[:count])), TURN[:count]).metadata.keys()
+
+
+def test_fdk_of_a_large_truncated_scan_keeps_its_thin_walls(monkeypatch):
+    tube = turntable.cylinder((2, 0, -60), (2, 0, 60), 20)
+    body = [tube, -tube.grown(np.array([-1, -1, 1])), turntable.cylinder((-22, 0, -60), (-22, 0, 60), 4)]
+    scan = imported(readings(body, views(TURN[::2]), shape=(16, 80)), TURN[::2])
+    whole = ctsdk.reconstruct(scan, "fdk", shape=(2, 56, 56), voxel_size=0.5)
+    monkeypatch.setattr("ctsdk.reconstruction.grids.SMALL", 30_000)
+    in_part = ctsdk.reconstruct(scan, "fdk", shape=(2, 56, 56), voxel_size=0.5)
+    assert ctsdk.testing.error(in_part.data, whole.data) < 0.1
 
 
 def test_the_printed_cylinder_loses_its_rings_and_keeps_its_infill(real_data):

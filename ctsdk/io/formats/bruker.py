@@ -1,4 +1,4 @@
-"""Bruker SkyScan's .log files. There is no public definition; the meanings are those of TIGRE's and Tomviz's readers."""
+"""Bruker SkyScan's .log files. Nothing public defines them; the meanings are from TIGRE's and Tomviz's readers."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""RX Solutions' geom.csv and unireconstruction.xml. The meanings are those of the reader in CIL's contributions."""
+"""RX Solutions' geom.csv and unireconstruction.xml. The meanings are those of a published reader for CIL."""
 
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
@@ -15,7 +15,10 @@ from ctsdk.io.formats.images import image_files, open_file
 from ctsdk.io.formats.parameters import Fields
 
 # Corrections that were made while reconstructing, and whose meanings no reader has checked.
-UNSUPPORTED = ("tiltZ", "shearing", "scale", "aspectRatio", "trapezoidX", "trapezoidY", "offsetXShift", "offsetYShift", "offsetXStack", "helicoilOffsetXCorrection")  # fmt: skip
+UNSUPPORTED = (
+    "tiltZ", "shearing", "scale", "aspectRatio", "trapezoidX", "trapezoidY", "offsetXShift", "offsetYShift",
+    "offsetXStack", "helicoilOffsetXCorrection",
+)  # fmt: skip
 
 
 def read_rx(path: Path, detector_shape: Shape) -> Acquisition:

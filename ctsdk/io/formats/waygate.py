@@ -1,4 +1,4 @@
-"""Waygate's (GE phoenix) .pca files. There is no public definition; the signs are those that Tomviz found on real scans."""
+"""Waygate's (GE phoenix) .pca files. Nothing public defines them; the signs are those of Tomviz's reader."""
 
 from pathlib import Path
 
@@ -13,7 +13,10 @@ from ctsdk.io.formats.images import MAX_IMAGES
 from ctsdk.io.formats.parameters import Fields, filters_in, numbered_images, tube, without_closing
 
 # Other paths than a circle, and angles whose signs no reader has checked.
-UNSUPPORTED = ("Helixscan/Active", "Trajectory/Active", "SectorScan/Active", "CT/NoRotation", "Image/Rotation", "Tilt", "DetectorRot")  # fmt: skip
+UNSUPPORTED = (
+    "Helixscan/Active", "Trajectory/Active", "SectorScan/Active", "CT/NoRotation", "Image/Rotation", "Tilt",
+    "DetectorRot",
+)  # fmt: skip
 
 
 def read_waygate(path: Path, detector_shape: Shape) -> Acquisition:
@@ -31,7 +34,8 @@ def read_waygate(path: Path, detector_shape: Shape) -> Acquisition:
         angles = np.arange(count) * fields.number("RotationSector", signed=True) / count
         images = without_closing(numbered_images(path.parent, path.stem), count)
     if (table := path.with_suffix(".pcp")).is_file():  # where the turntable stood for each image
-        if len(angles := read_numbers(table, ["rotpos"])[:count, 0]) < count:
+        angles = read_numbers(table, ["rotpos"])[:count, 0]
+        if len(angles) < count:
             raise CtsdkError(f"{table} has {len(angles)} angles, but {path.name} has {count} images. Copy it again.")
     with naming(path):
         views = Trajectory.circle(
