@@ -41,9 +41,12 @@ class Tiff(Format):
 
     @classmethod
     def recognizes(cls, path: Path) -> bool:
-        from ctsdk.io.formats.images import image_files
+        from ctsdk.io.formats.images import JPEG, image_files
 
-        return path.is_file() or (bool(image_files(path)) and not any(path.glob("*.dcm")))
+        if path.is_file():
+            return True
+        # JPEGs in a folder of DICOM files are previews.
+        return any(file.suffix.lower() not in JPEG for file in image_files(path)) and not any(path.glob("*.dcm"))
 
     read = _on_use("arrays:read_tiff")
     write = _on_use("arrays:write_tiff")
