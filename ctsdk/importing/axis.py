@@ -90,7 +90,7 @@ class _Fit:
         rows, columns = survey.orbit.mirrored(survey.placed(*start), *np.indices(first.shape[1:]))
         twins = (np.rint(at).astype(int).clip(0, n - 1) for at, n in zip((rows, columns), first.shape[1:], strict=True))
         steepness *= np.isfinite(self._second[:, *twins])
-        count = min(POINTS, max(np.count_nonzero(steepness) // 3, 1))
+        count = min(POINTS, max(int(np.count_nonzero(steepness)) // 3, 1))
         self._points = np.unravel_index(np.argpartition(-steepness, count - 1, axis=None)[:count], first.shape)
         self._first = first[self._points]
 

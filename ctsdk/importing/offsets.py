@@ -52,7 +52,9 @@ class Tally:
             sizes = np.bincount(self._halves)[:, None, None]
             # The mean of a pixel that is often lost is that of other views than its neighbours'.
             means = self._sums / np.where(self._lost < 0.1 * sizes, sizes - self._lost, np.nan)
-            gain = gain_of(*means, self._orbit.mirrored(self._views[0], *np.indices(gain.shape)), self._whole_turn)
-        sizes = {"flux_corrected": np.abs(np.expm1(-flux)).max(), "rings_corrected": np.sqrt(np.mean(gain**2))}
-        notes = {name: float(f"{100 * size:.2g}") for name, size in sizes.items() if size}
+            gain = gain_of(
+                means[0], means[1], self._orbit.mirrored(self._views[0], *np.indices(gain.shape)), self._whole_turn
+            )
+        errors = {"flux_corrected": np.abs(np.expm1(-flux)).max(), "rings_corrected": np.sqrt(np.mean(gain**2))}
+        notes = {name: float(f"{100 * size:.2g}") for name, size in errors.items() if size}
         return Offsets(flux, gain) if notes else None, notes

@@ -6,6 +6,8 @@ Without e, that is the cos³ law of a point source, with its heel effect. It is 
 images, since material only darkens them. Being round, it is known behind the part from the air beside it.
 """
 
+import math
+
 import numpy as np
 from scipy import ndimage
 
@@ -36,12 +38,12 @@ def beam_profile(samples: np.ndarray, shape: tuple[int, ...], strides: tuple[int
     bright = ranked[len(ranked) * 3 // 4]
     # From the middle, in half diagonals.
     y, x = (
-        (axis - (n - 1) / 2) / np.hypot(*shape) * 2
+        (axis - (n - 1) / 2) / math.hypot(*shape) * 2
         for axis, n in zip(np.ogrid[: shape[0], : shape[1]], shape, strict=True)
     )
     few = np.broadcast_arrays(y[:: strides[0]], x[:, :: strides[1]])
-    pixel = 2 * max(strides) / np.hypot(*shape)
-    if circle := _round_field(ranked[-1], *few, pixel):
+    pixel = 2 * max(strides) / math.hypot(*shape)
+    if circle := _round_field(ranked[-1], few[0], few[1], pixel):
         profile[np.hypot(y - circle[0], x - circle[1]) > circle[2]] = np.nan
     field = np.isfinite(profile[:: strides[0], :: strides[1]]) & (bright > 0)
     if field.mean() < 0.25:

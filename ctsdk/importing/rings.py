@@ -29,7 +29,7 @@ def gain_of(even: np.ndarray, odd: np.ndarray, twins: tuple[np.ndarray, np.ndarr
     if dead.mean() > 0.75 or dead.shape[1] < 2 * BLOCK:
         return np.zeros(dead.shape, np.float32)
     nearest = tuple(ndimage.distance_transform_edt(dead, return_distances=False, return_indices=True))
-    mean, noise = (np.float32((even + sign * odd) / 2)[nearest] for sign in (1, -1))
+    mean, noise = (((even + sign * odd) / 2).astype(np.float32)[nearest] for sign in (1, -1))
     rows, columns = twins[0].clip(0, len(mean) - 1).round(3), twins[1].round(3)
     known = ~dead & (ndimage.map_coordinates(dead, (rows, columns), order=0, cval=True) == 0)
     known = ndimage.binary_closing(np.pad(known, 2, "edge"), np.ones((3, 3)))[2:-2, 2:-2]  # single dead pixels
@@ -42,8 +42,8 @@ def gain_of(even: np.ndarray, odd: np.ndarray, twins: tuple[np.ndarray, np.ndarr
     gain, wide = outliers.copy(), WIDE if whole_turn else 2 * WIDE
     # Whole columns first, so that a shorter line in the part need only stand out from single pixels.
     if whole_turn and len(mean) >= BLOCK:
-        stripes = (_profile(image) for image in (mean - gain, noise, mirrored(mean - gain)))
-        gain += _shrunk(*stripes, known.mean(axis=0, keepdims=True) > 0.25, wide, np.ones_like(mean[:1]))
+        own, unsteady, twin = (_profile(image) for image in (mean - gain, noise, mirrored(mean - gain)))
+        gain += _shrunk(own, unsteady, twin, known.mean(axis=0, keepdims=True) > 0.25, wide, np.ones_like(mean[:1]))
     sizes, rest = _unevenness(mean, known), mean - gain
     gain += _shrunk(rest, noise, mirror := mirrored(rest), known, wide, sizes) * ~_shared_peaks(rest, mirror, sizes)
     shows = gain.std() > max(np.median(np.abs(np.diff(noise))), LEAST_GAIN)
@@ -77,7 +77,7 @@ def _unevenness(mean: np.ndarray, alive: np.ndarray) -> np.ndarray:
     terms = np.column_stack([np.ones(10), np.exp(2 * (level - level[-1]))])
     a, b = nnls(terms / (size**2 + LEAST_GAIN**2)[:, None], np.ones(10))[0]
     sizes = np.sqrt(a + b * np.exp(2 * (levels.clip(level[0], level[-1]) - level[-1])))
-    return np.float32(sizes / sizes.min())
+    return (sizes / sizes.min()).astype(np.float32)
 
 
 def _outliers(mean: np.ndarray, noise: np.ndarray, mirror: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -115,7 +115,7 @@ class Survey:
         sources = (np.array([thetas, thetas + np.pi])[..., None] - fan - start) % TURN + start
         before = (np.searchsorted(angles, sources) - 1).clip(0, len(angles) - 2)
         gaps = np.diff(angles)[before]
-        shares = np.float32((sources - angles[before]) / gaps)
+        shares = ((sources - angles[before]) / gaps).astype(np.float32)
         shares[(np.abs(shares - 0.5) > 1.1) | (gaps > HOLE * step)] = np.nan
         usable = np.flatnonzero(np.isfinite(shares).any(axis=2).all(axis=0))
         usable = usable[np.linspace(0, len(usable) - 1, min(len(usable), most)).round().astype(int)]

@@ -55,7 +55,8 @@ def derived_scan(scan: Scan, read: Reader, **changes: Any) -> Scan:
     >>> np.allclose(ctsdk.derived_scan(scan, doubled).projections[0], 2 * scan.projections[0])
     True
     """
-    values = {item.name: getattr(scan, item.name) for item in fields(Scan)} | {"offsets": None} | changes
+    values: dict[str, Any] = {item.name: getattr(scan, item.name) for item in fields(Scan)}
+    values |= {"offsets": None, **changes}
     values["projections"] = _Projections(read, values["views"].shape)
     return _Derived(**values)
 

@@ -67,7 +67,7 @@ class _Coarse:
         self._live, self.operator = weights > 0, backend(grid, self._scan.part_views)
 
     def volume(self, images: np.ndarray) -> np.ndarray:
-        scan = derived_scan(self._scan, lambda view: (images[view].copy(), np.float32(self._live[view])))
+        scan = derived_scan(self._scan, lambda view: (images[view].copy(), self._live[view].astype(np.float32)))
         with show_progress(False), warnings.catch_warnings(action="ignore", category=CtsdkWarning):
             return ndimage.gaussian_filter(Job(scan, self.grid).run(self._plugin, self._backend)[0], 0.7)
 
@@ -141,7 +141,7 @@ def _fitted(images: np.ndarray, target: np.ndarray) -> np.ndarray:
     terms, target = images[:, ::step].T.astype(float), target[::step].astype(float)
     lowest, say = np.where(np.arange(len(images)) < CURVES, 0, -np.inf), np.ones(len(target))
     for _ in range(4):
-        square = np.linalg.qr(np.column_stack([terms, target]) * say[:, None], "r")
+        square = np.asarray(np.linalg.qr(np.column_stack([terms, target]) * say[:, None], "r"))
         weights = lsq_linear(square[:, :-1], square[:, -1], (lowest, np.inf), "bvls").x
         errors = terms @ weights - target
         say = 1 / np.sqrt(1 + (errors / OUTLIER) ** 2)

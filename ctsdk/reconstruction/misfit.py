@@ -29,7 +29,7 @@ def checked_misfit(scan: Scan, grid: Grid, project: Callable[[int], np.ndarray])
     block = np.minimum(
         np.maximum(voxel, np.array(scan.views.detector_shape) / MOST_SIDE), scan.views.detector_shape
     ).astype(int)
-    squares, by_row = np.zeros(2), 0.0
+    squares, by_row = np.zeros(2), np.zeros((3, scan.views.detector_shape[0] // block[0]))
     for view in views:
         values, weights = scan.read(view)
         images = np.where(weights > 0, [values - project(view), values], 0)
@@ -43,7 +43,7 @@ def checked_misfit(scan: Scan, grid: Grid, project: Callable[[int], np.ndarray])
     misfit = float(np.sqrt(squares[0] / max(squares[1], 1e-30)))
 
     # At the top and the bottom, rays may cross material that no volume holds. So most bands of rows must be off.
-    bands = np.array_split(by_row, min(BANDS, np.shape(by_row)[1]), axis=1)
+    bands = np.array_split(by_row, min(BANDS, by_row.shape[1]), axis=1)
     residual, signal, noise = np.transpose([band.sum(axis=1) for band in bands])
     shown = signal > 0.1 * signal.max()
     if shown.any() and np.median((residual - noise)[shown] / signal[shown]) > CONTRADICTION**2:
