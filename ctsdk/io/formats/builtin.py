@@ -22,7 +22,7 @@ def _mentions(path: Path, word: bytes) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return word in file.read(4096)
+        return word.lower() in file.read(4096).lower()
 
 
 class Nifti(Format):
@@ -41,9 +41,12 @@ class Tiff(Format):
 
     @classmethod
     def recognizes(cls, path: Path) -> bool:
-        from ctsdk.io.formats.images import image_files
+        from ctsdk.io.formats.images import JPEG, image_files
 
-        return path.is_file() or (bool(image_files(path)) and not any(path.glob("*.dcm")))
+        if path.is_file():
+            return True
+        # JPEGs in a folder of DICOM files are previews.
+        return any(file.suffix.lower() not in JPEG for file in image_files(path)) and not any(path.glob("*.dcm"))
 
     read = _on_use("arrays:read_tiff")
     write = _on_use("arrays:write_tiff")
@@ -86,6 +89,10 @@ class Poses(Format):
     """A table of views in the order of ASTRA's cone_vec, with positions and quaternions for robots."""
 
     name, holds, extensions = "poses", "plan", (".csv", ".tsv")
+
+    @classmethod
+    def recognizes(cls, path: Path) -> bool:
+        return path.is_file() and not RxSolutions.recognizes(path)
 
     def read_geometry(self, path: Path, detector_shape: Shape, pixel_size: Pitch) -> Acquisition:
         from ctsdk.io.formats.poses import read_views
@@ -144,6 +151,47 @@ class Nikon(Format):
         return read_nikon(path, detector_shape)
 
 
+class Waygate(Format):
+    """The .pca file of a Waygate (GE phoenix) scan."""
+
+    name, holds, extensions = "waygate", "plan", (".pca",)
+
+    def read_geometry(self, path: Path, detector_shape: Shape, pixel_size: Pitch) -> Acquisition:
+        from ctsdk.io.formats.waygate import read_waygate
+
+        return read_waygate(path, detector_shape)
+
+
+class Bruker(Format):
+    """The .log file of a Bruker SkyScan scan."""
+
+    name, holds, extensions = "bruker", "plan", (".log",)
+
+    @classmethod
+    def recognizes(cls, path: Path) -> bool:
+        return _mentions(path, b"Object to Source (mm)")
+
+    def read_geometry(self, path: Path, detector_shape: Shape, pixel_size: Pitch) -> Acquisition:
+        from ctsdk.io.formats.bruker import read_bruker
+
+        return read_bruker(path, detector_shape)
+
+
+class RxSolutions(Format):
+    """The geom.csv and unireconstruction.xml of an RX Solutions scan."""
+
+    name, holds, extensions = "rx", "plan", (".csv", ".xml")
+
+    @classmethod
+    def recognizes(cls, path: Path) -> bool:
+        return _mentions(path, b"Imager Center") or _mentions(path, b"<unireconstruction")
+
+    def read_geometry(self, path: Path, detector_shape: Shape, pixel_size: Pitch) -> Acquisition:
+        from ctsdk.io.formats.rx import read_rx
+
+        return read_rx(path, detector_shape)
+
+
 @hookimpl
 def ctsdk_formats() -> list[type[Format]]:
-    return [Nifti, Tiff, Npy, Vgi, Dicom, Poses, Matrices, Rtk, OpenCT, Nikon]
+    return [Nifti, Tiff, Npy, Vgi, Dicom, Poses, Matrices, Rtk, OpenCT, Nikon, Waygate, Bruker, RxSolutions]
