@@ -103,7 +103,10 @@ def export(
     force: common.Force = False,
     as_json: common.Json = False,
 ) -> None:
-    """Convert plans (.csv, matrices .txt, RTK .xml, OpenCT .json) and volumes (.nii.gz, .tif, .dcm, .vgi, .npy)."""
+    """Convert plans (.csv, matrices .txt, RTK .xml, OpenCT .json) and volumes (.nii.gz, .tif, .dcm, .vgi, .npy).
+
+    A volume also gives its surface (.stl, .ply) or three slices (.png).
+    """
     ctsdk.export(source, output, scanner=scanner, voxel_size=voxel_size, options=common.settings(options), force=force)
     common.show({"output": output}, as_json)
 
