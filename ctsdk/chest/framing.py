@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import Unpack
 
 import numpy as np
-from pydicom.misc import is_dicom
 
 from ctsdk._base.errors import CtsdkError, reading, warn
 from ctsdk._base.paths import PathLike, suffix
 from ctsdk.chest.constants import SIZE, VOXEL_SIZE
-from ctsdk.chest.dicom import read_dicom_radiograph
 from ctsdk.chest.images import Radiograph, grey, read_image
 from ctsdk.chest.pairing import align, lung_levels, relative_depth
 from ctsdk.chest.placement import Placed, are_ray_sums, prepared_pair
@@ -62,9 +60,13 @@ def read_radiograph(source: RadiographLike, view: View) -> Radiograph:
     if isinstance(source, np.ndarray):
         return Radiograph(grey(source, f"The {view} array"), f"The {view} array")
     path = Path(source)
-    with reading(path, "a radiograph"):
-        dicom = suffix(path) == ".dcm" or is_dicom(path)
-    return read_dicom_radiograph(path, view) if dicom else read_image(path)
+    with reading(path, "a radiograph"), path.open("rb") as file:
+        dicom = suffix(path) == ".dcm" or file.read(132)[128:] == b"DICM"
+    if not dicom:
+        return read_image(path)
+    from ctsdk.chest.dicom import read_dicom_radiograph  # pydicom takes a tenth of the command's time to import
+
+    return read_dicom_radiograph(path, view)
 
 
 def _is_native(chest: Chest) -> bool:

@@ -133,7 +133,7 @@ def test_what_the_user_states_overrules_the_image(pa, lateral):
     assert not frame(front[:, ::-1], patient_left="right").doubts  # a heart that truly lies on the right
     dark = frame(255 - front, side, 2.5 / 3, polarity="bone-dark", lateral_polarity="bone-bright")
     assert [change for change in dark.changes if "inverted" in change] == ["the PA was inverted"]
-    assert frame(front, side, 2.5 / 3, lateral_pixel_size=0.9).views[1].size == 0.9
+    assert frame(front, side, 2.5 / 3, lateral_pixel_size=0.9).views[1].size == pytest.approx(0.9)
     for bad in ({"polarity": "white"}, {"lateral_pixel_size": -1}, {"lateral_pixel_size": 0.9}):
         with pytest.raises(ctsdk.CtsdkError, match=f"`{next(iter(bad))}`"):
             frame(front, side, **bad)
