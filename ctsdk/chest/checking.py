@@ -34,10 +34,12 @@ def fit(hu: np.ndarray, lungs: np.ndarray, inputs: Framed) -> dict[str, dict[str
     return fits
 
 
-def misfits(fits: dict[str, dict[str, float]]) -> list[str]:
+def misfits(fits: dict[str, dict[str, float]], slack: float = 0) -> list[str]:
     """A sentence for each view that the result does not explain."""
     return [
         f"The result does not fit the {'PA' if view == 'pa' else view}: {' and '.join(poor)}."
         for view, figures in fits.items()
-        if (poor := [f"its {name} is {value:.2f}" for name, value in figures.items() if value < LEAST_FIT[name]])
+        if (
+            poor := [f"its {name} is {value:.2f}" for name, value in figures.items() if value + slack < LEAST_FIT[name]]
+        )
     ]

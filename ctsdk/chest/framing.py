@@ -195,10 +195,10 @@ def frame(
     x, y, z = np.round([front.offset[1], side.offset[1] if side else 0, -front.offset[0]], 2) + 0.0
     if x or y or z:
         changes.append("the cube was moved off the images' centres to hold the lungs")
-    ray_sums = are_ray_sums(front, side) if side else chest.source.linear
-    # One view alone cannot show whether it is a ray sum, and is prepared as one only in the format that `drr` writes.
+    # One view alone cannot show whether it is a ray sum, and is taken for one only in the format that `drr` writes.
     native = _is_native(chest) and size == VOXEL_SIZE
-    prepared = prepared_pair(front, side, ray_sums) if side else (front.prepared(native), None)
+    ray_sums = are_ray_sums(front, side) if side else native or chest.source.linear
+    prepared = prepared_pair(front, side, ray_sums) if side else (front.prepared(ray_sums), None)
     for message in notes + doubts:
         warn(message)
     return Framed(

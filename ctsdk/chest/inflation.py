@@ -1,8 +1,10 @@
-"""The lung volume that two films show, and making a volume agree with it.
+"""The lung volume that films show, and making a volume agree with it.
 
 A generator reads the lungs' depth from grey values, which a film's processing has changed. The outliner reads it from
 shapes, and has learnt from many more films.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -14,19 +16,25 @@ from ctsdk.chest.constants import SIZE
 from ctsdk.chest.outliner.window import DEEPEST, breadth
 from ctsdk.chest.placement import Placed
 
+USUAL_LATERAL_BREADTH = 0.71  # in the PA's; the mean of the training patients, who differ by 0.07
 SLACK = 0.02  # of the lung volume
 REACH = 3.0  # voxels, over which tissue follows the lungs' surface
 FARTHEST_MOVE = 4.0  # voxels
 
 
-def shown_lung_voxels(pa: Placed, lateral: Placed) -> float:
-    """Each view's aerated depths, in units of the other's breadth, add up to the volume. This is their mean."""
+def shown_lung_voxels(views: Sequence[Placed]) -> float:
+    """Each view's aerated depths, in units of the other's breadth, add up to the volume. This is their mean.
+
+    Without a lateral, the chest is taken to be as deep for its width as most are.
+    """
     sums, breadths = [], []
-    for view in (pa, lateral):
+    for view in views:
         look = view.chest.look
         voxels = look.window.step / view.window.step  # in one of the outliner's pixels
         sums.append((look.maps["air"] * look.outline("lungs")).sum() * voxels**2)
         breadths.append(breadth(look.outline("lungs"), look.maps["depth"]) * voxels)
+    if len(views) == 1:
+        return float(DEEPEST * sums[0] * USUAL_LATERAL_BREADTH * breadths[0])
     return float(DEEPEST * np.sqrt(np.prod(sums) * np.prod(breadths)))
 
 

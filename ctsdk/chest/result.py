@@ -24,6 +24,7 @@ from ctsdk.interfaces.generator import Generator
 # NIfTI's description holds 79 characters.
 NOTICE = "Synthetic, not for diagnosis: generated from radiographs."
 ASSUMED = " Its size is assumed."
+MENDABLE = 0.1  # how far under the least fit a sample may be, and still be stretched
 RATIO_DISAGREEMENT = 0.03  # between the cardiothoracic ratios of the volume and of the PA
 
 
@@ -101,14 +102,14 @@ def _rounded(name: str, value: float) -> float | None:
 
 
 def _agreeing(hu: np.ndarray, inputs: Framed) -> np.ndarray:
-    """A sample, stretched to the lung volume that two films show and to the widths that the PA shows."""
+    """A sample, stretched to the lung volume that films show and to the widths that the PA shows."""
     from ctsdk.chest.inflation import inflated, shown_lung_voxels
 
     right, left = split_lungs(hu)
-    if misfits(fit(hu, right | left, inputs)):  # a volume that is not this chest gets no nearer to it by stretching
-        return hu
-    if inputs.lateral is not None and not inputs.ray_sums:
-        hu = inflated(hu, right | left, shown_lung_voxels(*inputs.views))
+    if misfits(fit(hu, right | left, inputs), MENDABLE):
+        return hu  # a volume that is not this chest gets no nearer to it by stretching
+    if not inputs.ray_sums:
+        hu = inflated(hu, right | left, shown_lung_voxels(inputs.views))
         right, left = split_lungs(hu)
     return conformed(hu, right, left, *shown_borders(inputs.views[0]))
 
