@@ -35,12 +35,13 @@ def split_lungs(hu: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return lungs & ~left, left
 
 
-def _heart_border(lung: np.ndarray, front: np.ndarray, beside: np.ndarray) -> dict[int, float]:
+def _heart_border(lung: np.ndarray, front: np.ndarray, beside: np.ndarray, dome: float = np.inf) -> dict[int, float]:
     """By slice, the x index up to which the heart pushes into a lung that lies towards high x.
 
     As on a PA radiograph, the border is where the lung's depth halves, in the rows above the diaphragm.
     Only the lung in `front` counts, since the lung behind the heart would hide the border.
     `beside` is the part of the lung that only the diaphragm narrows, and not the heart.
+    The diaphragm is not looked for above the slice `dome`.
     """
     depth = np.pad((lung & front).sum(axis=1), ((0, 0), (1, 0)))
     area = beside.sum(axis=(1, 2))
@@ -50,12 +51,15 @@ def _heart_border(lung: np.ndarray, front: np.ndarray, beside: np.ndarray) -> di
     turned = False
     for z in range(max((levels.start + levels.stop) // 2, widest), levels.start, -1):
         row, half = depth[z], depth[z].max() / 2
-        if not half or (z < widest and area[z] < ABOVE_DOME * area.max()):
+        low = z < min(widest, dome)
+        if not half or (low and area[z] < ABOVE_DOME * area.max()):
             break
         first = int(np.argmax(row >= half))
         borders.append(first - 2 + (half - row[first - 1]) / (row[first] - row[first - 1]))
+        if low and len(borders) > 2 and borders[-3] - borders[-1] > 2 * FLATTEST_BORDER:
+            break  # the lung passes under the heart, so what follows is the diaphragm
         # Going down, the border turns outward where the heart meets the diaphragm.
-        if not turned and z < widest and len(borders) > 2 and borders[-1] - borders[-3] > 2 * FLATTEST_BORDER:
+        if not turned and low and len(borders) > 2 and borders[-1] - borders[-3] > 2 * FLATTEST_BORDER:
             turned, counted = True, counted[:-1]
         # If it then runs steeply down beside deep lung again, that turn was only a bulge of the heart.
         steep = len(borders) > STEEP_ROWS and np.ptp(borders[-STEEP_ROWS - 1 :]) < STEEP_ROWS
@@ -75,7 +79,9 @@ def heart_outline(right: np.ndarray, left: np.ndarray) -> tuple[dict[int, float]
         return {}, {}
     front = (np.arange(right.shape[1]) <= middle_depth(right | left))[:, None]
     from_far_side = _heart_border(right[..., ::-1], front, right)
-    return {z: right.shape[2] - 1 - x for z, x in from_far_side.items()}, _heart_border(left, front, left & ~front)
+    # The left dome seldom stands much higher than the right one, so what narrows the left lung up there is the heart.
+    to_left = _heart_border(left, front, left & ~front, dome=min(from_far_side, default=np.inf) + 10 / VOXEL_SIZE)
+    return {z: right.shape[2] - 1 - x for z, x in from_far_side.items()}, to_left
 
 
 def heart_borders(right: np.ndarray, left: np.ndarray) -> tuple[float, float]:

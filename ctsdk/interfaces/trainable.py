@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
@@ -87,6 +87,15 @@ class Updater(Protocol):
 
         That and torch's own generator are seeded from the step and the place, so the weights do not depend on how
         many processes share a total batch.
+        """
+
+    def drawn(
+        self, batch: int, draw: Callable[[np.random.Generator], Any], workers: int = 0
+    ) -> Iterator[tuple[int, np.random.Generator, Any]]:
+        """As `share`, with the example that `draw` makes from each generator.
+
+        So many `workers` make the examples in processes of their own, ahead of the steps, which changes no result.
+        `draw` must then be picklable, be the same in every step, and keep its tensors on the CPU.
         """
 
     def backward(self, loss: torch.Tensor) -> None:

@@ -4,6 +4,7 @@ import json
 import math
 import time
 from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from ctsdk.training.precision import half_precision
 from ctsdk.training.updater import Optimizers, seed_step
 
 # A resumed training may change these; anything else would make it another training.
-_FREE_SETTINGS = ("checkpoint_every", "precision")
+_FREE_SETTINGS = ("checkpoint_every", "precision", "workers")
 
 
 class Loop:
@@ -55,6 +56,11 @@ class Loop:
         self.history, self.best = saved["history"], saved["best"]
 
     def run(self) -> None:
+        # Every step has the same shapes, so it pays to let cuDNN time its algorithms.
+        with closing(self._optimizers), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            self._run_steps()
+
+    def _run_steps(self) -> None:
         job = self._job
         last = self.history[-1] if self.history else {"step": 0, "cpu_seconds": 0.0}
         started = time.process_time()

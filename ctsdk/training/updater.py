@@ -1,13 +1,20 @@
 """From losses to new weights: loss scaling, clipping, the schedule, and the optimisers' state."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ctsdk._base.errors import CtsdkError
+from ctsdk.training.ahead import Ahead, Draw
 from ctsdk.training.processes import average_gradients, count, rank
+
+
+def _step_generator(seed: int, step: int, stream: int) -> tuple[np.random.Generator, int]:
+    rng = np.random.default_rng([seed, step, stream])
+    return rng, int(rng.integers(2**63))
 
 
 def seed_step(seed: int, step: int, stream: int = 0) -> np.random.Generator:
@@ -15,8 +22,8 @@ def seed_step(seed: int, step: int, stream: int = 0) -> np.random.Generator:
 
     Stream 1 is for validation, 2 for the first weights, and the multiples of 3 for the examples of a step.
     """
-    rng = np.random.default_rng([seed, step, stream])
-    torch.manual_seed(int(rng.integers(2**63)))
+    rng, for_torch = _step_generator(seed, step, stream)
+    torch.manual_seed(for_torch)
     return rng
 
 
@@ -36,6 +43,7 @@ class Optimizers:
         self._peaks = [(group, group["lr"]) for each in optimizers.values() for group in each.param_groups]
         # Only float16 is narrow enough for gradients to underflow.
         self._scaler = torch.GradScaler(device.type, enabled=half == torch.float16)
+        self._ahead: Ahead | None = None
 
     def begin(self, seed: int, step: int) -> np.random.Generator:
         """Start a step, and give the generator of this process's first example."""
@@ -45,6 +53,20 @@ class Optimizers:
     def share(self, batch: int) -> Iterator[tuple[int, np.random.Generator]]:
         for place in range(rank(), batch * count(), count()):
             yield place, seed_step(*self._step, stream=3 * place)
+
+    def drawn(self, batch: int, draw: Draw, workers: int = 0) -> Iterator[tuple[int, np.random.Generator, Any]]:
+        if not workers:
+            yield from ((place, rng, draw(rng)) for place, rng in self.share(batch))
+            return
+        seed, step = self._step
+        self._ahead = self._ahead or Ahead(draw, workers, lambda at, place: _step_generator(seed, at, 3 * place)[0])
+        made = self._ahead.take(step, range(rank(), batch * count(), count()))
+        for (place, _), (rng, example) in zip(self.share(batch), made, strict=True):
+            yield place, rng, example
+
+    def close(self) -> None:
+        if self._ahead:
+            self._ahead.close()
 
     def set_rate(self, factor: float) -> None:
         for group, peak in self._peaks:

@@ -1,6 +1,7 @@
 """Named training settings.
 
 `laptop` trains from nothing. `refine` carries a model on, and `long` does so with the validation patients added.
+`gpu` carries a model on for some minutes on a large GPU, and made the bundled ones.
 `paper` follows Table S1 of Khader et al. (2023).
 `tiny` runs in seconds, to try out a dataset or an installation.
 """
@@ -21,6 +22,7 @@ _TINY: dict[str, Any] = {"steps": 20, "validate_every": 10, "checkpoint_every": 
 _PAPER: dict[str, Any] = {"augment": False, "validate_every": 350, "most_validation_scans": 202}
 _VARIED: dict[str, Any] = {"sharpened": 0.75, "real_looking": 0.35, "diseased": 0.35}
 _EVERYONE: dict[str, Any] = {"train_on_validation": True, **_VARIED}
+_GPU: dict[str, Any] = {"warmup": 0.02, "validate_every": 1000, "checkpoint_every": 1000, **_VARIED}
 
 
 def _paper_autoencoder(channels: tuple[int, ...]) -> AutoencoderSize:
@@ -39,6 +41,9 @@ def _tiny_autoencoder(levels: int) -> AutoencoderSize:
 VQGAN = {
     "laptop": VqganSettings(steps=6000, validate_every=1000, real_looking=0.1, diseased=0.35),
     "long": VqganSettings(steps=1500, validate_every=1500, learning_rate=6e-4, adversarial_from=0.1, **_EVERYONE),
+    "gpu": VqganSettings(
+        steps=4000, learning_rate=1e-3, adversarial_from=0.1, crop=64, crops=4, perceptual_slices=32, workers=2, **_GPU
+    ),
     "paper": VqganSettings(
         size=TokenizerSize(radiograph=_paper_autoencoder((32, 64, 128, 256)), ct=_paper_autoencoder((16, 32, 64, 128))),
         optimizer="adam",
@@ -74,6 +79,7 @@ UNET = {
         steps=3500, learning_rate=2e-3, warmup=0.03, tissue_from=0, holdout=0, validate_every=3500, **_VARIED
     ),
     "long": UnetSettings(steps=12_000, learning_rate=2e-3, warmup=0.02, tissue_from=0, **_EVERYONE),
+    "gpu": UnetSettings(steps=3000, learning_rate=2e-3, tissue_from=0, stack=6, slab=128, workers=9, **_GPU),
     "tiny": UnetSettings(size=UnetSize(fine=4, coarse=(4, 8, 8), depth=1), slab=4, learning_rate=1e-2, **_TINY),
 }
 
@@ -81,6 +87,7 @@ GPT = {
     "laptop": GptSettings(steps=1800, learning_rate=3e-3, warmup=0.03, validate_every=900, **_VARIED),
     "refine": GptSettings(steps=150, learning_rate=1e-3, warmup=0.04, holdout=0, most_validation_scans=2, **_VARIED),
     "long": GptSettings(steps=500, learning_rate=1e-3, warmup=0.04, **_EVERYONE),
+    "gpu": GptSettings(steps=1500, learning_rate=1.5e-3, slices=None, workers=2, **_GPU),
     "paper": GptSettings(
         size=GptSize(width=512, blocks=8, heads=8, block=1, window=None, guided=False),
         optimizer="adamw",

@@ -73,6 +73,7 @@ class Optimization(ctsdk.TrainingSettings):
 class ChestSettings(Optimization):
     epochs: float | None = Field(default=None, gt=0, description="Passes over the patients, in place of `steps`")
     batch: PositiveInt = Field(default=1, description="Chests in a step")
+    workers: NonNegativeInt = Field(default=0, description="Processes that make examples ahead, to keep a GPU busy")
     holdout: int = Field(default=2, ge=0, description="Patients to validate on, if the dataset sets none aside")
     train_on_validation: bool = Field(default=False, description="Train on the validation patients too")
     most_validation_scans: PositiveInt = 16
@@ -80,6 +81,10 @@ class ChestSettings(Optimization):
     sharpened: float = Field(default=0, ge=0, le=1, description="Share of chests sharpened against the warp's blur")
     real_looking: float = Field(default=0.2, ge=0, le=1, description="Share of examples shown on cone-beam films")
     diseased: float = Field(default=0, ge=0, le=1, description="Share of chests given a mass, an effusion or the like")
+
+    @property
+    def chests_in_step(self) -> int:
+        return self.batch
 
 
 class VqganSettings(ChestSettings):
@@ -107,12 +112,17 @@ class VqganSettings(ChestSettings):
 
 class UnetSettings(ChestSettings):
     size: UnetSize = UnetSize()
+    stack: PositiveInt = Field(default=1, description="Chests that each of the batch stands for, all in one pass")
     single_view: float = Field(default=0.25, ge=0, le=1, description="Share of examples without a lateral")
     tissue: float = Field(default=3.0, ge=0, description="Extra weight of the error within tissue and bone")
     tissue_from: float = Field(default=0.25, ge=0, le=1, description="Share of the steps without it")
     slab: int = Field(
         default=20, ge=4, le=128, multiple_of=2, description="Slices that a step draws at full resolution"
     )
+
+    @property
+    def chests_in_step(self) -> int:
+        return self.batch * self.stack
 
 
 class GptSettings(ChestSettings):

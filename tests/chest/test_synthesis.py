@@ -1,5 +1,7 @@
 """Made-up relatives of a patient, their diseases and their films."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -57,13 +59,16 @@ def test_a_cone_beam_magnifies_what_is_nearer_to_the_tube(monkeypatch):
     assert (64 + columns[1] - columns[0]) * 2.5 == pytest.approx(197.5 * 1500 / (1500 - 110), abs=0.5)
 
 
-def test_the_outliners_examples_have_their_outlines_on_the_lungs(padded):
-    class Case:
-        def read(self, margin):
-            return padded.copy()
+class Case(NamedTuple):
+    padded: np.ndarray
 
-    examples, rng = Examples([Case()], seed=0), np.random.default_rng(0)
-    drawn = [examples.draw(rng, pool=2) for _ in range(40)]
+    def read(self, margin):
+        return self.padded.copy()
+
+
+def test_the_outliners_examples_have_their_outlines_on_the_lungs(padded):
+    examples, rng = Examples([Case(padded)], chests=2, seed=0), np.random.default_rng(0)
+    drawn = [examples.draw(rng) for _ in range(40)]
     assert {example.kind for example in drawn} == {0, 1, 2}
     darker = []
     for example in (example for example in drawn if example.kind == 0):

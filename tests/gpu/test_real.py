@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+import torch
 from scipy.ndimage import uniform_filter
 
 import ctsdk
@@ -47,10 +48,32 @@ def test_the_industrial_job_gives_the_cpus_volume(name, gear, plan):
     assert ctsdk.compare(gpu, gear).rmse < 1.1 * ctsdk.compare(cpu, gear).rmse
 
 
+def test_it_waits_for_torchs_stream(name):
+    operator, volume = ctsdk.projector(GRID, VIEWS, name), torch.tensor(Ellipsoids(40).volume(GRID), device="cuda")
+    expected, late = operator.forward(volume).cpu(), torch.zeros_like(volume)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**9)  # cycles
+        late += volume
+        assert torch.equal(operator.forward(late).cpu(), expected)
+
+
+def test_a_full_gpu_ends_in_a_message_and_the_next_call_works(name):
+    grid = ctsdk.Grid((512,) * 3, 0.2)
+    operator, volume = ctsdk.projector(grid, VIEWS, name), np.ones(grid.shape, np.float32)
+    torch.cuda.empty_cache()
+    taken = torch.empty(torch.cuda.mem_get_info()[0] - volume.nbytes, dtype=torch.uint8, device="cuda")
+    try:
+        with pytest.raises(ctsdk.CtsdkError, match="memory"):
+            operator.forward(volume)
+    finally:
+        del taken
+        torch.cuda.empty_cache()
+    assert operator.forward(volume).max() > 100
+
+
 @pytest.mark.parametrize("device", ["cuda", "mps"])
 def test_generation_gives_the_cpus_volume(device):
-    import torch
-
     if not getattr(torch, device).is_available():
         pytest.skip(f"there is no {device} device")
     cpu, gpu = (ctsdk.generate(*example_radiographs(), generator="unet", device=one).volume for one in ("cpu", device))

@@ -56,6 +56,11 @@ def test_a_trained_folder_names_its_patients(trained, dataset):
     assert set(generator.trained_on) == {case.id for case in ctsdk.chest.Dataset(dataset).split("train")}
 
 
+def test_workers_change_no_result(dataset, tmp_path):
+    alone, helped = (train(dataset, "unet", tmp_path / str(n), steps=3, stack=2, workers=n).model for n in (0, 2))
+    assert ctsdk.training.fingerprint(alone) == ctsdk.training.fingerprint(helped)
+
+
 def test_an_interrupted_vqgan_resumes_exactly(trained, dataset, tmp_path, monkeypatch):
     """It has the most state: four optimisers or more, two discriminators and the codes' use."""
     step = vqgan.VqganJob.step

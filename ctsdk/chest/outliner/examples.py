@@ -1,10 +1,11 @@
 """The outliner's training examples: films, cropped, framed and marked as people pass them on, and other pictures."""
 
 from collections.abc import Sequence
-from functools import cache
+from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy import ndimage
 
 from ctsdk.chest.anatomy import LUNG_THRESHOLD, lung_mask
@@ -92,27 +93,33 @@ def _maps(paths: Paths, other: Paths) -> np.ndarray:
     return np.array([*outlines, paths.lung / deepest, paths.aerated / deepest]).clip(0, 1)
 
 
-class Examples:
-    """Examples from a pool of chests. Each is made when it is first needed, from its number alone."""
-
-    def __init__(self, cases: Sequence[Case], seed: int) -> None:
-        self._count, self._seed = len(cases), seed
-        self._patient = cache(lambda index: Patient(_closed(cases[index].read(MARGIN))))
-        self._chest = cache(self._made_up)
-
-    def _made_up(self, number: int) -> _Chest:
-        rng = np.random.default_rng([self._seed, number])
-        chest = self._patient(number % self._count).relative(
+def _made_up(case: Case, count: int, seed: Sequence[int]) -> list[_Chest]:
+    patient, rng, chests = Patient(_closed(case.read(MARGIN))), np.random.default_rng(seed), []
+    for _ in range(count):
+        chest = patient.relative(
             rng, standing=rng.random() < 0.75, sharpened=True, diseased=0.5, size=FIELD, voxel_size=PIXEL_SIZE
         )
         paths = project(chest.density, chest.labels, PIXEL_SIZE, rng)
         z, y, x = rng.integers(45, FIELD - 45, 3)
-        slices = [chest.density[z], chest.density[::-1, y], chest.density[::-1, :, x]]
-        return _Chest({view: np.array(paths[view], np.float16) for view in VIEWS}, [s.astype("f2") for s in slices])
+        slices = [each.astype("f2") for each in (chest.density[z], chest.density[::-1, y], chest.density[::-1, :, x])]
+        chests.append(_Chest({view: np.array(paths[view], np.float16) for view in VIEWS}, slices))
+    return chests
 
-    def draw(self, rng: np.random.Generator, pool: int) -> Example:
-        """An example from one of the first `pool` chests."""
-        chest, view = self._chest(int(rng.integers(pool))), VIEWS[int(rng.random() < 0.42)]
+
+class Examples:
+    """Examples from a pool of about so many `chests`, which are made up from the cases."""
+
+    def __init__(self, cases: Sequence[Case], chests: int, seed: int, workers: int = 0) -> None:
+        counts, seeds = [-(-chests // len(cases))] * len(cases), [(seed, number) for number in range(len(cases))]
+        with ProcessPoolExecutor(max(workers, 1)) as pool:
+            self._chests = [chest for made in pool.map(_made_up, cases, counts, seeds) for chest in made]
+
+    def batch(self, size: int, rng: np.random.Generator) -> list[torch.Tensor]:
+        """Each field of `Example`, stacked."""
+        return [torch.tensor(np.array(part)) for part in zip(*(self.draw(rng) for _ in range(size)), strict=True)]
+
+    def draw(self, rng: np.random.Generator) -> Example:
+        chest, view = self._chests[rng.integers(len(self._chests))], VIEWS[int(rng.random() < 0.42)]
         paths, inverted, mirrored = Paths(*chest.paths[view].astype(np.float32)), *(rng.random(2) < (0.15, 0.35))
         box, kind, other = lung_box(paths), KINDS.index(view), rng.random() / 0.2
         if other < 0.4:

@@ -1,12 +1,13 @@
 """Training the outliner, on simulated films alone.
 
-python -m ctsdk.chest.outliner.training DATASET OUTPUT [--steps N] [--start MODEL]
+python -m ctsdk.chest.outliner.training DATASET OUTPUT [--steps N] [--start MODEL] [--workers N]
 
 It starts from ImageNet weights and learns the `train` patients. With `--start`, it carries that model on with the
 `validation` patients added. Run again, it goes on from its last checkpoint.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +28,9 @@ from ctsdk.training.processes import pick_device
 from ctsdk.training.updater import seed_step
 
 PRETRAINED = "resnet18.a1_in1k"
-BATCH = 20
+BATCH = 32
 LEARNING_RATE = 2e-3
-MOST_CHESTS = 1200  # 0.7 MB each
+MOST_CHESTS = 1500  # 0.7 MB each
 
 
 def _copy_pretrained(network: Outliner) -> None:
@@ -44,10 +45,11 @@ def _copy_pretrained(network: Outliner) -> None:
 class OutlinerJob(TrainingJob):
     model: Outliner
 
-    def __init__(self, request: TrainingRequest) -> None:
+    def __init__(self, request: TrainingRequest, workers: int) -> None:
         dataset, self._device, self.steps = Dataset(request.inputs[0]), request.device, request.settings.steps
         cases = dataset.split("train") + dataset.split("validation") * bool(request.uses)
-        self._examples = Examples(cases, request.seed)
+        examples = Examples(cases, min(self.steps, MOST_CHESTS), request.seed, workers)
+        self._draw, self._workers = partial(examples.batch, BATCH), workers
         self.model = Outliner()
         if request.uses:
             load_weights(request.uses[0], self.model)
@@ -64,11 +66,8 @@ class OutlinerJob(TrainingJob):
     def rate(self, step: int) -> float:
         return min(1, (step + 1) / 30) * (1 - step / self.steps)
 
-    def _losses(self, rng: np.random.Generator, pool: int) -> dict[str, Tensor]:
-        examples = zip(*(self._examples.draw(rng, pool) for _ in range(BATCH)), strict=True)
-        images, kind, inverted, mirrored, maps = (
-            torch.tensor(np.array(part), device=self._device) for part in examples
-        )
+    def _losses(self, batch: list[Tensor]) -> dict[str, Tensor]:
+        images, kind, inverted, mirrored, maps = (part.to(self._device) for part in batch)
         logits, chest = self.model(images[:, None]), kind != KINDS.index("other")
         flags = torch.stack([inverted, mirrored]).float().clamp(0.01, 0.99)
         hanging = F.binary_cross_entropy_with_logits(torch.stack(logits[1:3]), flags, reduction="none")
@@ -83,7 +82,8 @@ class OutlinerJob(TrainingJob):
         }
 
     def step(self, step: int, rng: np.random.Generator, updater: Updater) -> dict[str, float]:
-        losses = self._losses(rng, min(50 + step, MOST_CHESTS))
+        ((_, _, batch),) = updater.drawn(1, self._draw, self._workers)
+        losses = self._losses(batch)
         losses["loss"] = torch.stack(list(losses.values())).sum()
         updater.backward(losses["loss"])
         updater.apply()
@@ -93,13 +93,14 @@ class OutlinerJob(TrainingJob):
         return {}
 
 
-def train_outliner(dataset: Path, output: Path, steps: int, start: Path | None = None) -> None:
+def train_outliner(dataset: Path, output: Path, steps: int, start: Path | None = None, workers: int = 0) -> None:
     seed = int(start is not None)  # so that the second training meets other chests
-    settings = TrainingSettings(steps=steps, validate_every=250)
+    settings = TrainingSettings(steps=steps, validate_every=1000, checkpoint_every=500)
     request = TrainingRequest([dataset], settings, [start] if start else [], pick_device(None), seed, output)
     seed_step(seed, 0, stream=2)
     output.mkdir(parents=True, exist_ok=True)
-    loop = Loop(OutlinerJob(request), request, output, {"plugin": "outliner", "made_by": provenance("train", seed)})
+    header = {"plugin": "outliner", "made_by": provenance("train", seed)}
+    loop = Loop(OutlinerJob(request, workers), request, output, header)
     if (output / CHECKPOINT).exists():
         loop.resume()
     loop.run()
@@ -111,4 +112,5 @@ if __name__ == "__main__":
     parser.add_argument("output", type=Path)
     parser.add_argument("--steps", type=int, default=2000)
     parser.add_argument("--start", type=Path)
+    parser.add_argument("--workers", type=int, default=0)
     train_outliner(**vars(parser.parse_args()))

@@ -1,8 +1,9 @@
 """The chests that every model here trains and validates on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import partial
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ _PATIENTS_IN_MEMORY = 64  # 20 MB each
 
 @dataclass(frozen=True)
 class Example:
-    """A chest and its radiographs, in the units of `density`."""
+    """Chests that are shown in the same way, and their radiographs, in the units of `density`."""
 
     volume: Tensor
     views: list[Tensor]  # PA and lateral, as a generator gets them
@@ -25,7 +26,18 @@ class Example:
     mirrored: bool = False
     linear: bool = True
     single: bool = False  # whether to train as if there were no lateral
-    masses: Sequence[tuple[slice, ...]] = ()  # the (z, y, x) box around each one that was inserted
+    masses: Sequence[tuple[int, tuple[slice, ...]]] = ()  # of each that was inserted: its chest, and its (z, y, x) box
+
+    def to(self, device: torch.device) -> "Example":
+        views, ray_sums = ([image.to(device) for image in images] for images in (self.views, self.ray_sums))
+        return replace(self, volume=self.volume.to(device).float(), views=views, ray_sums=ray_sums)
+
+
+def _example(volumes: Sequence[Tensor], dtype: torch.dtype = torch.float32) -> Example:
+    sums = [torch.cat([volume.sum(axis) for volume in volumes]) for axis in RAY_AXES]
+    # Scaled to their own maximum and rounded to 8 bits, as `ctsdk.chest.radiograph` has them.
+    views = [(image / image.amax((2, 3), keepdim=True).clamp(min=1e-6) * 255).round() / 255 for image in sums]
+    return Example(torch.cat([volume.to(dtype) for volume in volumes]), views, views)
 
 
 class Chests:
@@ -51,9 +63,17 @@ class Chests:
             self.validation += validation[: self._settings.most_validation_scans]
         if not self.train:
             raise ctsdk.CtsdkError("The dataset has no `train` patients; prepare it from more scans or another split.")
-        self._patient = lru_cache(_PATIENTS_IN_MEMORY)(
-            lambda index: ctsdk.chest.Patient(self.train[index].read(ctsdk.chest.MARGIN))
-        )
+        self._patients: dict[int, ctsdk.chest.Patient] = {}
+        if self._settings.workers and self._settings.augment:  # once, and not in each of them
+            with ThreadPoolExecutor(self._settings.workers) as pool:
+                list(pool.map(self._patient, range(min(len(self.train), _PATIENTS_IN_MEMORY))))
+            self._patient(0).relative(np.random.default_rng(0)).films(np.random.default_rng(0))  # compiles
+
+    def _patient(self, index: int) -> ctsdk.chest.Patient:
+        patient = self._patients.get(index) or ctsdk.chest.Patient(self.train[index].read(ctsdk.chest.MARGIN))
+        if len(self._patients) < _PATIENTS_IN_MEMORY:
+            self._patients[index] = patient
+        return patient
 
     @property
     def ids(self) -> list[str]:
@@ -64,35 +84,41 @@ class Chests:
         epochs = self._settings.epochs
         return self._settings.steps if epochs is None else max(1, round(epochs * len(self.train) / batch))
 
-    def draw(self, rng: np.random.Generator, single_view: float = 0) -> Example:
-        """A random training example; a share `single_view` of them are to go without their lateral."""
-        index = int(rng.integers(len(self.train)))
+    def drawn(
+        self, updater: ctsdk.Updater, batch: int, single_view: float = 0, stack: int = 1
+    ) -> Iterator[tuple[int, np.random.Generator, Example]]:
+        """A step's random examples, of `stack` chests each. A share `single_view` are to go without their lateral."""
+        draw = partial(self._draw, single_view, stack)
+        for place, rng, example in updater.drawn(batch, draw, self._settings.workers):
+            yield place, rng, example.to(self._device)
+
+    def _draw(self, single_view: float, stack: int, rng: np.random.Generator) -> Example:
+        indices = rng.integers(len(self.train), size=stack).tolist()
         linear, mirrored = rng.random() >= self._settings.real_looking, rng.random() < 0.5
         single = rng.random() < single_view
         if not self._settings.augment:
-            return replace(self.plain(self.train[index]), single=single)
-        relative = self._patient(index).relative(
-            rng,
-            standing=rng.random() < (0.1 if linear else 0.75),
-            single=single,
-            mirrored=mirrored,
-            sharpened=rng.random() < self._settings.sharpened,
-            diseased=self._settings.diseased,
-        )
-        example = self._example(torch.from_numpy(relative.density)[None, None])
-        views = example.views if linear else [to_view(film).to(self._device) for film in relative.films(rng)]
-        return replace(example, views=views, mirrored=mirrored, linear=linear, single=single, masses=relative.masses)
+            return replace(_example([to_density(self.train[index].read()) for index in indices]), single=single)
+        relatives = [
+            self._patient(index).relative(
+                rng,
+                standing=rng.random() < (0.1 if linear else 0.75),
+                single=single,
+                mirrored=mirrored,
+                sharpened=rng.random() < self._settings.sharpened,
+                diseased=self._settings.diseased,
+            )
+            for index in indices
+        ]
+        # 16 bits hold a density to about 1 HU, and halve what a worker must hand over.
+        example = _example([torch.from_numpy(each.density)[None, None] for each in relatives], torch.float16)
+        views = example.views if linear else [*map(to_view, np.stack([each.films(rng) for each in relatives], 1))]
+        masses = [(number, box) for number, each in enumerate(relatives) for box in each.masses]
+        return replace(example, views=views, mirrored=mirrored, linear=linear, single=single, masses=masses)
 
     def plain(self, case: ctsdk.chest.Case) -> Example:
         """A scan as it is, with the radiographs that an evaluation would give."""
-        return self._example(to_density(case.read()))
+        return _example([to_density(case.read())]).to(self._device)
 
     def shown(self) -> Example:
         """The example for sample pictures."""
         return self.plain((self.validation or self.train)[0])
-
-    def _example(self, volume: Tensor) -> Example:
-        sums = [volume.sum(axis) for axis in RAY_AXES]
-        # Scaled to their own maximum and rounded to 8 bits, as `ctsdk.chest.radiograph` has them.
-        views = [((image / image.max().clamp(min=1e-6) * 255).round() / 255).to(self._device) for image in sums]
-        return Example(volume.to(self._device), views, views)

@@ -56,18 +56,17 @@ class GptJob(ChestJob):
 
     def step(self, step: int, rng: np.random.Generator, updater: ctsdk.Updater) -> dict[str, float]:
         rows = []
-        for _, rng in updater.share(self.settings.batch):
-            losses = self._losses(self._random_lesson(rng))
+        for _, rng, example in self.chests.drawn(updater, self.settings.batch, self.settings.single_view):
+            losses = self._losses(self._random_lesson(example, rng))
             updater.backward(losses["loss"] / self.settings.batch)
             rows.append({key: loss.item() for key, loss in losses.items()})
         updater.apply()
         return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
 
-    def _random_lesson(self, rng: np.random.Generator) -> _Lesson:
+    def _random_lesson(self, example: Example, rng: np.random.Generator) -> _Lesson:
         settings, edge = self.settings, self.model.gpt.edge
         count = min(settings.slices or edge, edge)
         first = int(np.clip(rng.integers(-1, edge - count + 2), 0, edge - count))
-        example = self.chests.draw(rng, settings.single_view)
         views = 0 if rng.random() < settings.unguided else 1 if example.single else 2
         lesson = self._lesson(example, range(first, first + count), views)
         if lesson.guide is None:

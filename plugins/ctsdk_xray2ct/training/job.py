@@ -30,7 +30,7 @@ class ChestJob(ctsdk.TrainingJob):
             self.used[described["plugin"]] = folder
             seen += described["model"]["trained_on"]
         self.chests = Chests(request)
-        self.steps = self.chests.steps(self.settings.batch * request.processes)
+        self.steps = self.chests.steps(self.settings.chests_in_step * request.processes)
         self.description: dict[str, Any] = {
             "size": self.settings.size.model_dump(mode="json"),
             "scans": {"train": len(self.chests.train), "validation": len(self.chests.validation)},

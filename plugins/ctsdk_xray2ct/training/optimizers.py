@@ -1,7 +1,8 @@
 """Optimisers and learning-rate schedules."""
 
 import math
-from typing import Any
+from collections import defaultdict
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -18,29 +19,38 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            # Weights of one shape go together, since a GPU spends longer on starting small products than on them.
+            alike = defaultdict(list)
             for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                if "momentum" not in self.state[weight]:
-                    self.state[weight]["momentum"] = torch.zeros_like(weight)
-                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - group["momentum"])
-                update = weight.grad.lerp(momentum, group["momentum"]).movedim(1, -1)
-                matrix = _orthogonalised(update.flatten(1))
-                # Scaled to the size of Adam's updates, so that the two can share a learning rate.
-                size = 0.2 * math.sqrt(max(matrix.shape))
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.add_(matrix.reshape(update.shape).movedim(-1, 1), alpha=-group["lr"] * size)
+                if weight.grad is not None:
+                    alike[weight.shape].append(weight)
+            for weights in alike.values():
+                self._update(weights, group)
+
+    def _update(self, weights: list[Tensor], group: dict[str, Any]) -> None:
+        for weight in weights:
+            if "momentum" not in self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        momenta, gradients = [self.state[w]["momentum"] for w in weights], [cast(Tensor, w.grad) for w in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - group["momentum"])
+        ahead = torch._foreach_lerp(gradients, momenta, group["momentum"])
+        updates = torch.stack([update.movedim(1, -1) for update in ahead])
+        matrices = _orthogonalised(updates.flatten(2)).to(updates.dtype)
+        # Scaled to the size of Adam's updates, so that the two can share a learning rate.
+        size = 0.2 * math.sqrt(max(matrices.shape[1:]))
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_add_(weights, list(matrices.reshape(updates.shape).movedim(-1, 2)), alpha=-group["lr"] * size)
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
+def _orthogonalised(matrices: Tensor) -> Tensor:
     """Newton-Schulz steps that take every singular value near 1, in the training's own precision."""
-    tall = matrix.shape[0] > matrix.shape[1]
-    x = matrix.T if tall else matrix
-    x = x / (x.norm() + 1e-12)
+    tall = matrices.shape[1] > matrices.shape[2]
+    x = matrices.mT if tall else matrices
+    x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x.T if tall else x
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.mT if tall else x
 
 
 def optimizers(module: nn.Module, settings: Optimization, name: str) -> dict[str, torch.optim.Optimizer]:

@@ -1,7 +1,5 @@
 """Training the U-Net."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -33,15 +31,16 @@ def _tissue_error(tissue: Tensor, truth: Tensor) -> Tensor:
     return ((tissue - truth).square() * (truth > 0.85)).mean()
 
 
-def _mass_error(estimate: Tensor, truth: Tensor, masses: Sequence[tuple[slice, ...]], first: int = 0) -> Tensor:
+def _mass_error(estimate: Tensor, truth: Tensor, example: Example, first: int = 0) -> Tensor:
     """The part of the error that lies around inserted masses, in a volume that starts at the cube's slice `first`.
 
     A mass is a thousandth of the cube. Without more weight, it would hardly be learnt.
     """
     step, total = ctsdk.chest.SIZE // truth.shape[-1], estimate.new_zeros(())
-    for box in masses:
+    for chest, box in example.masses:
         spans = zip(box, (first, 0, 0), strict=True)
-        part = (..., *(slice(max(span.start - at, 0) // step, max(span.stop - at, 0) // step) for span, at in spans))
+        ends = ((max(span.start - at, 0) // step, max(span.stop - at, 0) // step) for span, at in spans)
+        part = (chest, 0, *(slice(*each) for each in ends))
         total = total + (estimate[part] - truth[part]).square().sum()
     return total / truth.numel()
 
@@ -51,11 +50,9 @@ def _side_losses(estimate: Estimate, example: Example, slab: slice, tissue_weigh
     half = _halved(example.volume)
     truths = {64: half, 32: _halved(half)}
     pairs = [(stage, truths[stage.shape[-1]]) for stage in estimate.stages]
-    errors = [_error(*pair) + _MASS_WEIGHT * _mass_error(*pair, example.masses) for pair in pairs]
+    errors = [_error(*pair) + _MASS_WEIGHT * _mass_error(*pair, example) for pair in pairs]
     loss = errors[-1] + 0.15 * torch.stack(errors[:-1]).sum()
-    loss = loss + _MASS_WEIGHT / 2 * _mass_error(
-        estimate.volume, example.volume[:, :, slab], example.masses, slab.start
-    )
+    loss = loss + _MASS_WEIGHT / 2 * _mass_error(estimate.volume, example.volume[:, :, slab], example, slab.start)
     within = _tissue_error(estimate.tissues[64], half) + _tissue_error(
         estimate.tissues[128], example.volume[:, :, slab]
     )
@@ -80,12 +77,13 @@ class UnetJob(ChestJob):
     def step(self, step: int, rng: np.random.Generator, updater: ctsdk.Updater) -> dict[str, float]:
         errors = []
         tissue_weight = self.settings.tissue * (step >= self.settings.tissue_from * self.steps)
-        for _, rng in updater.share(self.settings.batch):
-            example = self.chests.draw(rng, self.settings.single_view)
+        drawn = self.chests.drawn(updater, self.settings.batch, self.settings.single_view, self.settings.stack)
+        for _, rng, example in drawn:
             pa, lateral = example.views
             start = 2 * int(rng.integers(65 - self.settings.slab // 2))
             if example.masses and rng.random() < 0.5:
-                level = rng.integers(example.masses[0][0].start, example.masses[0][0].stop)
+                _, (levels, *_) = example.masses[0]
+                level = rng.integers(levels.start, levels.stop)
                 start = 2 * int(np.clip((level - self.settings.slab // 2) // 2, 0, 64 - self.settings.slab // 2))
             slab = slice(start, start + self.settings.slab)
             estimate = self.model(

@@ -77,8 +77,8 @@ class VqganJob(ChestJob):
         settings = self.settings
         radiographs = step % settings.radiographs_every == 0
         chests: list[_Chest] = []
-        for place, rng in updater.share(max(settings.batch, radiographs * -(-settings.radiograph_batch // 2))):
-            example = self.chests.draw(rng)
+        count = max(settings.batch, radiographs * -(-settings.radiograph_batch // 2))
+        for place, rng, example in self.chests.drawn(updater, count):
             data = {"radiograph": torch.cat(example.views)} if radiographs else {}
             if len(chests) < settings.batch:
                 data["ct"] = torch.cat([_crop(example.volume, settings.crop, rng) for _ in range(settings.crops)])
