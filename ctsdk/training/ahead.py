@@ -19,9 +19,15 @@ def _start(draw: Draw) -> None:
     threadpool_limits(1)
 
 
+def plainly(draw: Draw, rng: np.random.Generator) -> Any:
+    """Examples are made in full precision, whatever that of the step."""
+    with torch.autocast("cpu", enabled=False):
+        return draw(rng)
+
+
 def _drawn(rng: np.random.Generator) -> tuple[np.random.Generator, Any]:
     """The generator goes back too, so that the step finds it as it would after drawing alone."""
-    return rng, _draw(rng)
+    return rng, plainly(_draw, rng)
 
 
 class Ahead:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ctsdk._base.errors import CtsdkError
-from ctsdk.training.ahead import Ahead, Draw
+from ctsdk.training.ahead import Ahead, Draw, plainly
 from ctsdk.training.processes import average_gradients, count, rank
 
 
@@ -56,7 +56,7 @@ class Optimizers:
 
     def drawn(self, batch: int, draw: Draw, workers: int = 0) -> Iterator[tuple[int, np.random.Generator, Any]]:
         if not workers:
-            yield from ((place, rng, draw(rng)) for place, rng in self.share(batch))
+            yield from ((place, rng, plainly(draw, rng)) for place, rng in self.share(batch))
             return
         seed, step = self._step
         self._ahead = self._ahead or Ahead(draw, workers, lambda at, place: _step_generator(seed, at, 3 * place)[0])

@@ -57,7 +57,8 @@ def test_a_trained_folder_names_its_patients(trained, dataset):
 
 
 def test_workers_change_no_result(dataset, tmp_path):
-    alone, helped = (train(dataset, "unet", tmp_path / str(n), steps=3, stack=2, workers=n).model for n in (0, 2))
+    settings = {"steps": 3, "stack": 2, "precision": "auto"}
+    alone, helped = (train(dataset, "unet", tmp_path / str(n), workers=n, **settings).model for n in (0, 2))
     assert ctsdk.training.fingerprint(alone) == ctsdk.training.fingerprint(helped)
 
 
