@@ -54,6 +54,7 @@ from .inspection.findings import Inspections as Inspections
 from .inspection.findings import SurfaceMap as SurfaceMap
 from .inspection.inspecting import inspect as inspect
 from .inspection.inspector import Inspector as Inspector
+from .inspection.observer import BallFilter as BallFilter
 from .inspection.region import SearchRegion as SearchRegion
 from .interfaces.backend import Backend as Backend
 from .interfaces.backend import projector as projector
@@ -84,13 +85,16 @@ from .parts.making import phantom as phantom
 from .physics.materials import Material as Material
 from .physics.scanner import Scanner as Scanner
 from .planning.detectability import ball_transform as ball_transform
+from .planning.plain import plain_scans as plain_scans
 from .planning.rehearsal import Rehearsal as Rehearsal
 from .planning.selecting import select as select
 from .planning.selection import Selection as Selection
 from .planning.selector import Selector as Selector
 from .planning.settings import TaskSettings as TaskSettings
 from .planning.settings import make_task as make_task
+from .planning.sight import Sight as Sight
 from .planning.task import Task as Task
+from .planning.visibility import Visibility as Visibility
 from .reconstruction.derived import derived_scan as derived_scan
 from .reconstruction.hardening import correct_hardening as correct_hardening
 from .reconstruction.reconstructing import reconstruct as reconstruct

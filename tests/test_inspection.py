@@ -24,9 +24,8 @@ from ctsdk.registration.prior import fit_prior
 from ctsdk.simulation.imperfections import Imperfections
 from ctsdk_cli.main import app
 from ctsdk_inspect.clutter import discounted
-from ctsdk_inspect.limits import threshold
 from ctsdk_inspect.residuals import Residuals
-from ctsdk_inspect.scores import Filter, Scores
+from ctsdk_inspect.scores import Scores
 from truth import Ellipsoids, free_poses
 
 # In mm: a body with two cavities, which no turn or mirror maps onto itself.
@@ -132,12 +131,16 @@ def test_the_smallest_visible_pore_is_found_and_a_starved_scan_never_passes():
 
 
 def test_the_threshold_keeps_its_false_alarm_rate_on_noise():
-    views, kernel, grid = free_poses(12, pixel=4 / 3, shape=(32, 32)), Filter(1.0, 1.0), ctsdk.Grid((12, 12, 12), 0.7)
+    views, kernel, grid = (
+        free_poses(12, pixel=4 / 3, shape=(32, 32)),
+        ctsdk.BallFilter(1.0, 1.0),
+        ctsdk.Grid((12, 12, 12), 0.7),
+    )
     points, random, peaks = grid.point(np.argwhere(np.ones(grid.shape))), np.random.default_rng(0), []
     for _ in range(100):
         noise = random.standard_normal(views.shape, np.float32)
         peaks.append(np.abs(Scores(Residuals(noise, 0 * noise + 1, views, np.ones(2), 0), kernel).at(points, 0)).max())
-    assert 0.03 < np.mean(np.array(peaks) > threshold([kernel], grid.extent.prod(), 0.3)) <= 0.3
+    assert 0.03 < np.mean(np.array(peaks) > ctsdk.BallFilter.threshold([kernel], grid.extent.prod(), 0.3)) <= 0.3
 
 
 def test_noise_is_measured_without_a_scanner():

@@ -17,11 +17,11 @@ app = typer.Typer()
 @with_task_flags
 def select(
     part: common.Object,
-    k: Annotated[int, typer.Option("-k", help="How many views to choose.")],
+    k: Annotated[str, typer.Option("-k", metavar="N|auto", help="How many views, or the fewest for --defect-size.")],
     task: dict[str, Any],
     selector: Annotated[str | None, typer.Option(metavar="NAME", help="Default: that of --model, else auto.")] = None,
     model: Annotated[Path | None, typer.Option(metavar="DIR", help="A model from `ctsdk train selector`.")] = None,
-    predict: Annotated[bool, typer.Option(help="Predict the error, beside that of the plain scans.")] = True,
+    predict: Annotated[bool | None, typer.Option(help="Predict the image's error. Default: with --goal image.")] = None,
     seed: common.Seed = 0,
     output: common.Output = None,
     report: common.Report = None,
@@ -32,10 +32,16 @@ def select(
 
     For `ranking` and `uniform`, --object may also be a scan of all candidates.
     """
+    count: Any = k.strip().lower()
+    if count != "auto":
+        try:
+            count = int(count)
+        except ValueError:
+            raise typer.BadParameter(f"'{k}' is neither a whole number nor auto.", param_hint="-k") from None
     started, output = time.perf_counter(), output or ctsdk.default_output(part[0], "plan")
     plan = ctsdk.select(
-        part, k, selector=selector, model=model, predict=predict, seed=seed, output=output, report=report, force=force,
-        **task,
+        part, count, selector=selector, model=model, predict=predict, seed=seed, output=output, report=report,
+        force=force, **task,
     )  # fmt: skip
     result = {"output": output, "report": report, **plan.summary(), "seconds": round(time.perf_counter() - started, 2)}
-    common.show(result, as_json, ("indices", "scanner"))
+    common.show(result, as_json, ("indices", "table_angles", "scanner"))

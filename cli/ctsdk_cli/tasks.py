@@ -11,6 +11,10 @@ from ctsdk_cli import common
 
 
 def _flags(
+    goal: Annotated[
+        str | None,
+        typer.Option(metavar="inspect|image", help="The smallest pore (default), or an image without a model."),
+    ] = None,
     roi: common.Roi = None,
     scanner: common.Scanner = None,
     candidates: common.Candidates = None,

@@ -34,6 +34,7 @@ class Acquisition:
             theirs.
         find_axis: Whether the scanner left the centre of rotation to be estimated.
         regions: The regions of interest.
+        goal: That of the plan that it followed.
 
     >>> views = ctsdk.testing.free_poses(4, distance=100, pixel=2, shape=(12, 16))
     >>> len(ctsdk.Acquisition(views, flat=60000).plan())
@@ -51,6 +52,7 @@ class Acquisition:
     resample: Callable[[int, np.ndarray], np.ndarray] | None = None
     find_axis: bool = False
     regions: tuple[Ball, ...] = ()
+    goal: str | None = None
 
     def matched_scanner(self) -> Scanner | None:
         """The scanner with the views' detector, and with their distances unless it states its own."""

@@ -62,6 +62,8 @@ class Circle:
             key: getattr(scanner, key, None) if getattr(self, key) is None else getattr(self, key)
             for key in ("source_to_isocenter", "source_to_detector")
         }
+        if isinstance(distances["source_to_isocenter"], tuple):  # plain scans take the far end of a range
+            distances["source_to_isocenter"] = max(distances["source_to_isocenter"])
         if (self.feed is None) == (path == "helix"):
             raise CtsdkError("`geometry='helix'` goes with `feed`, the mm by which the source rises in each turn.")
         if path == "parallel":
@@ -115,7 +117,8 @@ def acquisition_of(
         return read_geometry(geometry, shape, pitch, options)
     value = load(geometry, lazy=True) if is_path(geometry) else geometry
     if isinstance(value, Plan | Scan):
-        told = Acquisition(value.views, value.scanner, value.part_pose, regions=value.regions)
+        goal = value.goal if isinstance(value, Plan) else value.metadata.get("goal")
+        told = Acquisition(value.views, value.scanner, value.part_pose, regions=value.regions, goal=goal)
         assumed = isinstance(value, Plan) and ASSUMED in value.diagnostics
         return replace(told, views=Trajectory(value.views.vectors, shape)) if shape and assumed else told
     if isinstance(value, Trajectory | Acquisition):

@@ -144,6 +144,7 @@ def import_scan(
         correction.orientation = orientation = Orientation(sideways.rotate)
         views, found = calibrated(told := describe(source), correction.read, stated)
         found |= {"rotated": sideways.rotate}
+    found |= {"goal": told.goal} if told.goal else {}
     block = min(bin, views.detector_shape[0]), bin
     if bin > views.detector_shape[1]:
         raise CtsdkError(f"`bin={bin}` is more than the {views.detector_shape[1]} columns of the images.")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator, model_validator
 
 from ctsdk._base.errors import CtsdkError, explain, reading, suggest
 from ctsdk._base.paths import PathLike
@@ -30,6 +30,7 @@ ALUMINIUM = Material("Al", 2.7)  # between plastics and steel in how it hardens 
 FWHM = math.sqrt(8 * math.log(2))  # of a Gaussian, in standard deviations
 
 Length = Annotated[float, Field(gt=0, le=1e6)]
+_LENGTH: TypeAdapter[float] = TypeAdapter(Length)
 Elevation = Annotated[float, Field(ge=-90, le=90)]
 Azimuth = Annotated[float, Field(ge=-360, le=360)]
 Cone = tuple[Azimuth, Elevation, Annotated[float, Field(gt=0, le=180)]]  # its axis, and the angle from there to its rim
@@ -48,7 +49,8 @@ class Scanner(BaseModel):
     electronic noise.
 
     Args:
-        source_to_isocenter: From the focal spot to the point that the views turn about.
+        source_to_isocenter: From the focal spot to the point that the views turn about. Two are the nearest and the
+            farthest of a range to choose from.
         source_to_detector: From the focal spot to the detector.
         isocenter: That point in the rig's frame. None is the centre of the part.
         detector_shape: Rows and columns.
@@ -84,7 +86,7 @@ class Scanner(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    source_to_isocenter: Length = 3000
+    source_to_isocenter: Length | tuple[Length, Length] = 3000
     source_to_detector: Length = 4000
     isocenter: tuple[float, float, float] | None = None  # in the rig's frame
     detector_shape: tuple[Count, Count] = (375, 375)  # rows, columns
@@ -129,6 +131,18 @@ class Scanner(BaseModel):
             raise ValueError("must be a number")
         return value
 
+    @field_validator("source_to_isocenter", mode="wrap")
+    @classmethod
+    def _one_or_a_range(cls, value: Any, checked: Callable[[Any], Any]) -> Any:
+        if not isinstance(value, list | tuple):
+            return _LENGTH.validate_python(value)  # the union's errors would name both of its forms
+        if len(value) != 2 or any(isinstance(end, bool) for end in value):
+            raise ValueError("give one distance, or the nearest and the farthest, such as [150, 300]")
+        near, far = map(_LENGTH.validate_python, value)
+        if near > far:
+            raise ValueError("give the nearest distance first")
+        return checked((near, far))
+
     @field_validator("elevation")
     @classmethod
     def _low_then_high(cls, value: tuple[float, float]) -> tuple[float, float]:
@@ -138,10 +152,10 @@ class Scanner(BaseModel):
 
     @model_validator(mode="after")
     def _detector_behind_part(self) -> Self:
-        if self.source_to_detector <= self.source_to_isocenter:
+        if self.source_to_detector <= self.source_distances[1]:
             raise ValueError(
                 f"source_to_detector ({self.source_to_detector:g}) must be larger than "
-                f"source_to_isocenter ({self.source_to_isocenter:g})"
+                f"source_to_isocenter ({self.source_distances[1]:g})"
             )
         return self
 
@@ -233,6 +247,17 @@ class Scanner(BaseModel):
             raise CtsdkError(re.sub(r"^\w+", r"`\g<0>`", f"{explain(error)}.")) from None
 
     @property
+    def source_distances(self) -> tuple[float, float]:
+        """The nearest and the farthest that the source can be from the isocentre.
+
+        Examples:
+            >>> ctsdk.Scanner(source_to_isocenter=(150, 300)).source_distances
+            (150.0, 300.0)
+        """
+        given = self.source_to_isocenter
+        return given if isinstance(given, tuple) else (given, given)
+
+    @property
     def _filtered_spectrum(self) -> Spectrum:
         if self.spectrum is not None:
             return Spectrum.from_table(np.array(self.spectrum).reshape(-1, 2))
@@ -284,7 +309,7 @@ class Scanner(BaseModel):
         return self if pixels == 1 else self.model_copy(update=dose)
 
     def views(self, directions: np.ndarray, up: Any = (0, 0, 1)) -> Trajectory:
-        """The views of this scanner from some directions. It needs a `pixel_size`.
+        """The views of this scanner from some directions, at its farthest source distance. It needs a `pixel_size`.
 
         Args:
             directions: (n, 3) vectors from the isocentre towards the sources.
@@ -301,7 +326,7 @@ class Scanner(BaseModel):
             raise CtsdkError("The scanner has no pixel_size yet. Set one, or plan with a part to fit it to.")
         return Trajectory.facing(
             directions,
-            source_distance=self.source_to_isocenter,
+            source_distance=self.source_distances[1],
             detector_distance=self.source_to_detector,
             pixel_size=self.pixel_size,
             detector_shape=self.detector_shape,
@@ -322,12 +347,12 @@ class Scanner(BaseModel):
             >>> ctsdk.Scanner().fitting_pixel_size(50)
             0.358
         """
-        if radius >= self.source_to_isocenter:
+        if radius >= self.source_distances[1]:
             raise CtsdkError(
                 f"The part reaches {radius:.0f} mm from the isocentre, and so would hit the source. Check `units`, "
                 "`part_pose` and the scanner's isocenter, or raise its source_to_isocenter."
             )
-        half_width = self.source_to_detector * math.tan(math.asin(radius / self.source_to_isocenter))
+        half_width = self.source_to_detector * math.tan(math.asin(radius / self.source_distances[1]))
         pitch = 2 * half_width / max(min(self.detector_shape) - 2, 1)
         scale = 10 ** (2 - math.floor(math.log10(pitch)))
         return math.ceil(pitch * scale) / scale

@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ctsdk._base.errors import CtsdkError, CtsdkWarning
+from ctsdk._base.errors import CtsdkError
 from ctsdk._base.progress import show_progress, track
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.trajectory import Trajectory
-from ctsdk.interfaces.registry import create_plugin
+from ctsdk.planning.plain import PLAIN, plain_scans
 from ctsdk.planning.rehearsal import Rehearsal
 from ctsdk.planning.selector import Selector
 from ctsdk.planning.task import Task
 
-PLAIN = ("uniform", "circle")
-CURVE = (0.25, 0.5, 2)  # times k
+CURVE = {"inspect": (0.25, 0.5, 1, 2, 4), "image": (0.25, 0.5, 1, 2)}  # times k
 
 Curve = dict[str, dict[int, float]]
 
@@ -35,28 +34,33 @@ class Forecast:
         return {"rmse": self.errors, "voxel_size": self.rehearsal.grid.voxel_size[0]}
 
 
-def _plain(task: Task, name: str, k: int) -> dict[str, Trajectory]:
-    others = (other for other in PLAIN if other != name)
-    return {other: task.views(create_plugin("selector", other).checked(task, k)) for other in others}
+def _plain_costs(task: Task, k: int) -> dict[str, float]:
+    """Of `uniform`, and of the circle that is best for the task's goal."""
+    costs = {name: task.cost(task.views(each)) for name, each in plain_scans(task, k).items()}
+    return {"uniform": costs.pop("uniform"), "circle": min(costs.values())}
 
 
 def forecast(task: Task, name: str, views: Trajectory, seed: int) -> Forecast:
-    rehearsal, plans = task.rehearsal(len(views)), {name: views} | _plain(task, name, len(views))
-    scans = dict(zip(plans, rehearsal.map(partial(rehearsal.scan, seed=seed), plans.values()), strict=True))
-    return Forecast(rehearsal, {key: scan[0] for key, scan in scans.items()}, {key: s[1] for key, s in scans.items()})
+    rehearsal, plain = task.rehearsal(len(views)), plain_scans(task, len(views))
+    plans = {"": views} | {key: task.views(each) for key, each in plain.items() if not key.startswith(name)}
+    scans = rehearsal.map(partial(rehearsal.scan, seed=seed), plans.values())
+    volumes: dict[str, Volume] = {}
+    errors: dict[str, float] = {}
+    for key, (volume, error) in zip(plans, scans, strict=True):
+        if error < errors.get(key := key.partition(" ")[0] or name, np.inf):
+            volumes[key], errors[key] = volume, error
+    return Forecast(rehearsal, volumes, errors)
 
 
-def error_curve(task: Task, selector: Selector, k: int, known: Forecast, seed: int) -> Curve:
-    """By selector, the predicted error at `k` and at some other numbers of views."""
-    curve = {name: {k: error} for name, error in known.errors.items()}
-    counts = {int(np.clip(round(k * factor), 1, len(task.candidates))) for factor in CURVE} - {k}
+def curve(task: Task, selector: Selector, views: Trajectory, seed: int) -> Curve:
+    """By selector, the cost of the task's goal for the plan's `views`, and at some other numbers of them."""
+    k, costs = len(views), {name: {} for name in (selector.name, *PLAIN)}  # type: ignore[var-annotated]
+    counts = {int(np.clip(round(k * factor), 1, len(task.candidates))) for factor in CURVE[task.goal]}
     for count in track(sorted(counts), "Trying other numbers of views"):
-        with show_progress(False):
-            plans = _plain(task, selector.name, count)
-            # The selector's options or its model may suit only the k that was asked for.
-            with suppress(CtsdkError), warnings.catch_warnings(action="ignore", category=CtsdkWarning):
-                plans[selector.name] = task.views(selector.sketch(task, count, seed))
-        scans = known.rehearsal.map(partial(known.rehearsal.scan, seed=seed), plans.values())
-        for name, (_, error) in zip(plans, scans, strict=True):
-            curve[name][count] = error
-    return {name: dict(sorted(errors.items())) for name, errors in curve.items()}
+        # The selector's options or its model may suit only the k that was asked for.
+        with show_progress(False), suppress(CtsdkError), warnings.catch_warnings(action="ignore"):
+            for name, cost in _plain_costs(task, count).items():
+                costs[name][count] = cost
+            own = views if count == k else task.views(selector.sketch(task, count, seed))
+            costs[selector.name][count] = task.cost(own)
+    return costs

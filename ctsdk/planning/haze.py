@@ -1,4 +1,4 @@
-"""The scatter that lies over a point's shadow, in each of many views."""
+"""The scatter that lies over points' shadows, in each of many views."""
 
 import numpy as np
 
@@ -14,18 +14,18 @@ BATCH = 256
 
 
 def haze_at(
-    point: np.ndarray, views: Trajectory, scanner: Scanner, part: Part, backend: Backend, fixture: Fixture | None
+    points: np.ndarray, views: Trajectory, scanner: Scanner, part: Part, backend: Backend, fixture: Fixture | None
 ) -> np.ndarray:
-    """Per view, the scattered signal where `point` lands, over the signal in air."""
-    haze = np.zeros(len(views), np.float32)
+    """(view, point): the scattered signal where each of (n, 3) `points` lands, over the signal in air."""
+    haze = np.zeros((len(views), len(points)), np.float32)
     if not scanner.scatter:
         return haze
     shape = np.minimum(views.detector_shape, RAYS_ACROSS)
     views = views.windowed(0, shape, views.detector_shape / shape)
-    scene, spread = Scene(part, views, backend, fixture), scanner.spread(views, point)
+    scene, spread = Scene(part, views, backend, fixture), scanner.spread(views, points.mean(axis=0))
     beam = Beam(scanner.beam_spectrum, scene.materials)
-    pixels = np.rint(views.project(point)[0][:, 0]).clip(0, shape - 1).astype(int)
+    pixels = np.rint(np.nan_to_num(views.project(points)[0])).clip(0, shape - 1).astype(int)
     for start in range(0, len(views), BATCH):
         for view, image in enumerate(beam.transmission(scene.paths(slice(start, start + BATCH))), start):
-            haze[view] = np.asarray(spread[view].haze(image))[*pixels[view]]
+            haze[view] = np.asarray(spread[view].haze(image))[*pixels[view].T]
     return haze

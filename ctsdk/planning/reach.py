@@ -38,11 +38,15 @@ def spread_directions(scanner: Scanner, count: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Reach:
-    """The limits of `scanner`, with angles taken at `center`. `bodies` are parts, each with its pose."""
+    """The limits of `scanner`, with angles taken at `center`. `bodies` are parts, each with its pose.
+
+    `home` is some directions, and which of them lie in the area that the rig stays in, if its limits leave several.
+    """
 
     scanner: Scanner
     center: np.ndarray
     bodies: Sequence[tuple[Part, np.ndarray]]
+    home: tuple[np.ndarray, np.ndarray] | None = None
 
     def forbidden(self, poses: Trajectory) -> dict[str, np.ndarray]:
         """For each kind of limit, which of `poses` break it."""
@@ -59,6 +63,11 @@ class Reach:
             broken["blocked"] = np.any([separation(end, axes) < cones[:, 2] for end in ends], axis=(0, 2))
         if scanner.clearance is not None:
             broken["clearance"] = np.any([_too_close(poses, *body, scanner.clearance) for body in self.bodies], axis=0)
+        if self.home is not None:
+            from scipy.spatial import KDTree
+
+            elsewhere = ~self.home[1][KDTree(self.home[0]).query(sources)[1]]
+            broken["having no way to the others"] = elsewhere & ~np.any(list(broken.values()), axis=0)
         return broken
 
     def allows(self, poses: Trajectory) -> np.ndarray:

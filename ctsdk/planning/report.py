@@ -1,4 +1,4 @@
-"""The report of a plan: where its views are, how well each shows the defect, and the regions."""
+"""The report of a plan: what it promises beside the plain scans, and where its views are."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,10 +14,13 @@ from ctsdk.data.volume import Volume
 from ctsdk.geometry.sphere import azimuth_elevation, unit
 from ctsdk.io.page import write_page
 from ctsdk.io.slices import ACCENT, three_planes
-from ctsdk.planning.forecast import Curve, Forecast
+from ctsdk.planning.forecast import Curve, Forecast, curve
+from ctsdk.planning.selector import Selector
+from ctsdk.planning.size_map import size_map
 from ctsdk.planning.task import Task
 
 MOST_REGIONS = 8
+COSTS = {"inspect": ("smallest visible pore, mm", 1), "image": ("predicted RMSE, 1/m", 1000)}
 
 
 def sphere_map(directions: np.ndarray, values: np.ndarray, chosen: np.ndarray, label: str) -> Figure:
@@ -40,13 +43,16 @@ def sphere_map(directions: np.ndarray, values: np.ndarray, chosen: np.ndarray, l
     return figure
 
 
-def curve_figure(curve: Curve, k: int) -> Figure:
+def curve_figure(costs: Curve, k: int, task: Task) -> Figure:
+    label, scale = COSTS[task.goal]
     figure = Figure(figsize=(7, 3.6), layout="constrained")
-    axes, counts = figure.add_subplot(), sorted({count for errors in curve.values() for count in errors})
-    for (name, errors), color in zip(curve.items(), (ACCENT, "#3b6ea5", "#5a6675"), strict=False):
-        axes.plot(list(errors), [1000 * error for error in errors.values()], "o-", color=color, label=name)
+    axes, counts = figure.add_subplot(), sorted({count for errors in costs.values() for count in errors})
+    for (name, errors), color in zip(costs.items(), (ACCENT, "#3b6ea5", "#5a6675"), strict=False):
+        axes.plot(list(errors), [scale * error for error in errors.values()], "o-", color=color, label=name)
     axes.axvline(k, color="#d5dbe3", zorder=0)
-    axes.set(xscale="log", xlabel="views, at the same dose each", ylabel="predicted RMSE, 1/m", ylim=(0, None))
+    if task.goal == "inspect" and task.defect_size < 2 * axes.get_ylim()[1]:
+        axes.axhline(task.defect_size, color="#5a6675", linestyle=":", label="the pore to show")
+    axes.set(xscale="log", xlabel="views, at the same dose each", ylabel=label, ylim=(0, None))
     axes.set_xticks(counts, map(str, counts))
     axes.minorticks_off()
     axes.legend(frameon=False)
@@ -63,15 +69,22 @@ def _side_by_side(expected: Forecast, task: Task) -> list[Figure]:
     return figures
 
 
-def write_plan_report(path: Path, plan: Plan, task: Task, expected: Forecast | None, curve: Curve | None) -> None:
+def write_plan_report(
+    path: Path, plan: Plan, task: Task, selector: Selector, expected: Forecast | None, seed: int
+) -> None:
+    views, costs, sizes = plan.views.transformed(np.linalg.inv(plan.part_pose)), None, None
     in_rig, chosen = (unit(views.source - views.detector) for views in (task.poses, plan.views))
     if isinstance(task.subject, Part):
-        values, label, volume = task.detectability, "d²", task.part.attenuation()
-        slices = [three_planes({"Part": volume}, ball.center, task.regions) for ball in task.targets[:MOST_REGIONS]]
+        values, label, sizes = task.detectability, "d²", size_map(task, views)
+        costs = curve(task, selector, views, seed) if task.goal == "inspect" or expected else None
     else:
         values = np.zeros(len(in_rig)) if plan.scores is None else plan.scores[task.reachable]
-        label, slices = "score", []
+        label = "score"
     own = values[np.searchsorted(task.reachable, plan.indices)]
+    center = task.reach.center if task.reach else plan.views.aim
+    azimuths, elevations = azimuth_elevation(plan.views.directions(center))
+    azimuths = azimuths if plan.table_angles is None else plan.table_angles
+    distances = np.linalg.norm(plan.views.source - center, axis=1)
     write_page(
         path,
         "planning/report.html",
@@ -81,9 +94,11 @@ def write_plan_report(path: Path, plan: Plan, task: Task, expected: Forecast | N
         label=label,
         means=(own.mean(), values.mean()),
         map=sphere_map(in_rig, values, chosen, label),
-        slices=slices,
-        views=zip(plan.indices, *azimuth_elevation(chosen), own, strict=True),
+        sizes=sizes,
+        goal=task.goal,
+        costs=costs and {name: each.get(len(plan)) for name, each in costs.items()},
+        views=zip(plan.indices, azimuths, elevations, distances, own, strict=True),
         reachable=len(task.reachable),
         comparisons=expected and _side_by_side(expected, task),
-        curve=curve and curve_figure(curve, len(plan)),
+        curve=costs and curve_figure(costs, len(plan), task),
     )

@@ -15,6 +15,7 @@ class Selection:
         scores: A value for every candidate, if the selector rates them.
         diagnostics: Any JSON, which the plan keeps.
         directions: (k, 3): where the chosen sources should ideally be. If the task is `movable`, they are moved there.
+        distances: (k,): how far from the isocentre they should be, within the scanner's range. Default: its far end.
 
     >>> scores = np.array([0.2, 0.9, 0.5])
     >>> ctsdk.Selection(np.argsort(-scores)[:2], scores).indices.tolist()
@@ -25,3 +26,4 @@ class Selection:
     scores: np.ndarray | None = None
     diagnostics: dict[str, Any] = field(default_factory=dict)
     directions: np.ndarray | None = None
+    distances: np.ndarray | None = None

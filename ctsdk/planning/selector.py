@@ -1,6 +1,7 @@
 """Selectors choose the views of a plan."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import numpy as np
 
@@ -24,6 +25,8 @@ class Selector(ModelPlugin, ABC):
     """
 
     kind = "selector"
+    follows_goal: ClassVar[bool] = False
+    """Whether its views are made for the task's `goal`, and so may suit the other one badly."""
 
     @abstractmethod
     def select(self, task: Task, k: int, seed: int) -> Selection:
@@ -45,7 +48,7 @@ class Selector(ModelPlugin, ABC):
             fault = f"indices of shape {indices.shape} and type {indices.dtype}, not {k} whole numbers"
         elif len(set(indices.tolist())) < k or indices.min() < 0 or indices.max() >= count:
             fault = f"indices that repeat, or lie outside the {count} candidates"
-        for name, shape in (("scores", (count,)), ("directions", (k, 3))):
+        for name, shape in (("scores", (count,)), ("directions", (k, 3)), ("distances", (k,))):
             values = getattr(selection, name)
             if values is not None and (np.shape(values) != shape or not np.isfinite(values).all()):
                 fault = f"{name} that are not finite, or not of shape {shape}"

@@ -27,6 +27,7 @@ from ctsdk.simulation.fitting import check_resolution, check_views, fitted
 from ctsdk.simulation.scene import Fixture
 
 DEFAULT_CANDIDATES, MAX_CANDIDATES = 1000, 50_000
+GOALS = ("inspect", "image")
 FOR_PARTS = "scanner", "candidates", "part_pose", "clearance", "fixture", "material", "units", "voxel_size"
 
 
@@ -39,6 +40,8 @@ class TaskSettings(TypedDict, total=False):
     14
     """
 
+    goal: str | None
+    """What the scan is for: "inspect", the default, or "image", a reconstruction without a model."""
     roi: Any
     """The regions, each a `Ball` or x, y, z and radius. Default: the part's own, or else all of it."""
     scanner: Scanner | PathLike | None
@@ -94,6 +97,8 @@ def make_task(object: Part | Scan | Source, **settings: Unpack[TaskSettings]) ->
     given = keywords(settings, TaskSettings, defect_size=2.0)
     if not 1e-4 <= (defect_size := given.defect_size) <= 1e3:
         raise CtsdkError(f"`defect_size` is a diameter from 0.0001 to 1000 mm, not {defect_size}.")
+    if (goal := str(given.goal or GOALS[0]).lower()) not in GOALS:
+        raise CtsdkError(f"`goal` is {' or '.join(GOALS)}, not '{given.goal}'.")
     regions, sources = balls(given.roi, "`roi`"), listed(object)
     backend = choose_backend(given.projector, given.device, given.options)
     limits: dict[str, Any] = {
@@ -109,8 +114,9 @@ def make_task(object: Part | Scan | Source, **settings: Unpack[TaskSettings]) ->
         middle = scan.scanner and scan.scanner.isocenter
         reach = Reach(Scanner().changed(**limits), np.array(middle or (0, 0, 0)), ())
         task = Task(
-            scan, regions or scan.regions, defect_size, scan.scanner, scan.views, scan.part_pose, backend, reach=reach
-        )
+            scan, regions or scan.regions, defect_size, scan.scanner, scan.views, scan.part_pose, backend,
+            reach=reach, goal=goal,
+        )  # fmt: skip
         task.check_count(1)
         for region in task.regions:
             if not task.candidates.sees(region.center).all():
@@ -128,12 +134,13 @@ def make_task(object: Part | Scan | Source, **settings: Unpack[TaskSettings]) ->
     regions = regions or part.regions
     for region in regions:
         part.contents(region)
+    steered = rig.isocenter is None and rig.elevation[0] < rig.elevation[1]
     rig = rig.tabulated() if poses else fitted(rig, part, pose)
     views = poses or rig.views(spread_directions(rig, count))
     center = np.array(rig.isocenter or (pose @ (*part.grid.center, 1))[:3])
     reach = Reach(rig, center, [(part, pose)] + ([(holder, np.eye(4))] if holder else []))
     held = Fixture(holder, np.linalg.inv(pose)) if holder else None
-    task = Task(part, regions, defect_size, rig, views, pose, backend, poses is None, held, reach)
+    task = Task(part, regions, defect_size, rig, views, pose, backend, poses is None, held, reach, goal, steered)
     task.check_count(1)
     check_views(task.candidates, rig, part, pose, regions)
     check_resolution(task.candidates, task.targets[0].center, defect_size)

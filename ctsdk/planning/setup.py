@@ -24,7 +24,8 @@ class Setup:
 
     `offered` are poses in the rig's frame, and the `candidates` those of them that `reach` allows. All else is in
     the part's coordinates. `backend(grid, views)` makes an operator. `movable` says whether the rig reaches the
-    directions between the candidates too, which it does unless the user listed them.
+    directions between the candidates too, which it does unless the user listed them. `steered` says whether a
+    nearer view may aim at the regions instead of the isocentre.
     """
 
     subject: Part | Scan
@@ -37,6 +38,8 @@ class Setup:
     movable: bool = False
     fixture: Fixture | None = None
     reach: Reach | None = None
+    goal: str = "inspect"
+    steered: bool = False
 
     @property
     def part(self) -> Part:
@@ -69,6 +72,13 @@ class Setup:
     def candidates(self) -> Trajectory:
         """The views to choose from, in the part's coordinates."""
         return self.poses.transformed(np.linalg.inv(self.part_pose))
+
+    @cached_property
+    def turntable(self) -> bool:
+        """Whether the rig only turns about z: its source has one elevation, or all the listed poses have."""
+        if self.movable or self.reach is None:
+            return self.rig.elevation[0] == self.rig.elevation[1]
+        return len(self.poses) > 2 and bool(np.ptp(self.poses.directions(self.reach.center)[:, 2]) < 1e-6)
 
     @cached_property
     def enclosure(self) -> Ball:

@@ -14,9 +14,11 @@ from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.physics.spectrum import Beam
 from ctsdk.planning.detectability import Blur, detectability, penalty_strength
 from ctsdk.planning.haze import haze_at
+from ctsdk.planning.nearer import Edges, moved_in
 from ctsdk.planning.rehearsal import Rehearsal
 from ctsdk.planning.selection import Selection
 from ctsdk.planning.setup import Setup
+from ctsdk.planning.visibility import Visibility
 from ctsdk.simulation.exposure import Simulation
 from ctsdk.simulation.scene import Scene
 
@@ -38,6 +40,7 @@ class Task(Setup):
         backend (Backend): `backend(grid, views)` makes an operator.
         movable (bool): Whether the rig reaches the directions between the candidates too. It does unless the user
             listed them.
+        goal (str): "inspect" or "image".
 
     >>> gear = ctsdk.phantom("dent-gear", voxel_size=4)
     >>> scanner = ctsdk.Scanner(detector_shape=(30, 32), spectrum=((100, 1),))
@@ -61,21 +64,49 @@ class Task(Setup):
                 f"too few. Ruled out: {causes}. Loosen a limit, lower `k`, or give more `candidates`."
             )
 
-    def facing(self, directions: np.ndarray) -> tuple[Trajectory, np.ndarray]:
-        """For a `movable` task: the views from any `directions`, and which of them may be used."""
-        poses = self.rig.views(directions @ self.part_pose[:3, :3].T)
+    def facing(self, directions: np.ndarray, distances: np.ndarray | None = None) -> tuple[Trajectory, np.ndarray]:
+        """For a `movable` task: the views from any `directions`, and which of them may be used.
+
+        With `distances` from the isocentre, within the scanner's range, a view need not show all of the part.
+        """
+        poses, (near, far) = self.rig.views(directions @ self.part_pose[:3, :3].T), self.rig.source_distances
+        distances = np.full(len(poses), far) if distances is None else np.asarray(distances, float)
+        if (nearer := distances != far).any():
+            center, middle = np.array(self.rig.isocenter), np.mean([ball.center for ball in self.targets], axis=0)
+            aim = (self.part_pose @ (*middle, 1))[:3] if self.steered else center
+            vectors = np.where(nearer[:, None], moved_in(poses, center, distances, aim).vectors, poses.vectors)
+            poses = Trajectory(vectors, poses.detector_shape)
         views = poses.transformed(np.linalg.inv(self.part_pose))
         shown = [ball.center for ball in self.targets] if self.rig.allow_overflow else self.part.outline
-        seen = np.concatenate([views[start : start + BATCH].sees(shown) for start in range(0, len(views), BATCH)])
-        return views, seen & self.reach.allows(poses) if self.reach else seen
+        usable = (near <= distances) & (distances <= far)
+        for chosen, check in ((~nearer, lambda some: some.sees(shown)), (nearer, lambda s: self._edges.suffice(s))):
+            for batch in np.array_split(np.flatnonzero(chosen), chosen.sum() // BATCH + 1) if chosen.any() else ():
+                usable[batch] &= check(views[batch])
+        return views, usable & self.reach.allows(poses) if self.reach else usable
+
+    @cached_property
+    def _edges(self) -> Edges:
+        return Edges(self.part)
 
     def views(self, selection: Selection) -> Trajectory:
-        """The chosen candidates, each moved to the direction that the selector wants if the rig can go there."""
+        """The chosen candidates, each moved to where the selector wants it if the rig can go there."""
         chosen = self.candidates[np.asarray(selection.indices)]
-        if selection.directions is None or not self.movable:
+        if (selection.directions is None and selection.distances is None) or not self.movable:
             return chosen
-        moved, usable = self.facing(np.asarray(selection.directions))
+        wanted = self.directions[selection.indices] if selection.directions is None else selection.directions
+        moved, usable = self.facing(np.asarray(wanted), selection.distances)
         return Trajectory(np.where(usable[:, None], moved.vectors, chosen.vectors), chosen.detector_shape)
+
+    def cost(self, views: Trajectory) -> float:
+        """What the `goal` wants small, for any views: the smallest visible pore in mm, or the image's RMSE in 1/mm."""
+        if self.goal == "image":
+            return self.rehearsal(len(views)).scan(views)[1]
+        return self.visibility.sight(views).smallest()
+
+    @cached_property
+    def visibility(self) -> Visibility:
+        """What `inspect` will see from any views."""
+        return Visibility(self)
 
     def projections(self, views: slice, seed: int | None = None) -> np.ndarray:
         """Line integrals of some candidates. A part's are simulated, with noise if there is a `seed`."""
@@ -145,14 +176,14 @@ class Task(Setup):
         scene, own = Scene(part or self.part, windows, self.backend, self.fixture), len(amounts)
         beam = Beam(self.rig.beam_spectrum, scene.materials)
         mixture = np.pad(amounts / amounts.sum(), (0, len(scene.materials) - own))
-        haze = haze_at(region.center, views, self.rig, part or self.part, self.backend, self.fixture)
+        haze = haze_at(region.center[None], views, self.rig, part or self.part, self.backend, self.fixture)
         for start in track(range(0, len(windows), BATCH), "Rating the views"):
             paths = scene.paths(slice(start, start + BATCH))
             # A ray counts by the material that it can meet inside the region, since the pore may be anywhere there.
             share = np.minimum(chords, paths[:own].sum(axis=0)) + 1e-9
             share /= share.sum(axis=(1, 2), keepdims=True)
             direct = beam.transmission(paths)
-            signal = direct + haze[start : start + BATCH, None, None]
+            signal = direct + haze[start : start + BATCH, :, None]
             weights = self.rig.weights(self.rig.detect(signal, None), scene.materials[0]).astype(float)
             values = weights.clip(1e-40), beam.contrast(paths, mixture) * (direct / signal)
             found.append([np.exp((share * np.log(value)).sum(axis=(1, 2))) for value in values])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ctsdk._base.arguments import listed
-from ctsdk._base.errors import CtsdkError
+from ctsdk._base.errors import CtsdkError, warn
 from ctsdk._base.paths import PathLike
 from ctsdk.data.plan import Plan
 from ctsdk.data.scan import Scan
@@ -95,6 +95,11 @@ def reconstruct(
             raise CtsdkError("`units` is the unit of a mesh given as `prior`, and there is none.")
         if len(materials) > 1 or (materials and not correct):
             raise CtsdkError("Without `prior`, `material` names the one material to correct beam hardening for.")
+        if data.metadata.get("goal") == "inspect":
+            warn(
+                "This scan was planned for inspection, so its image will have streaks. Give the part's model as "
+                "`prior`, or plan the scan with `goal='image'`."
+            )
         whole = scanned_box(data)
     else:
         from ctsdk.reconstruction.modelled import load_prior, modelled_box, with_model

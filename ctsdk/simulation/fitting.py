@@ -21,7 +21,7 @@ def fitted(scanner: Scanner, part: Part, pose: np.ndarray) -> Scanner:
     isocenter = scanner.isocenter or tuple((pose @ (*part.grid.center, 1))[:3].tolist())
     reach = _reach(part, pose, isocenter)
     pitch = scanner.pixel_size or scanner.fitting_pixel_size(reach + max(part.grid.voxel_size))
-    room = scanner.source_to_detector - scanner.source_to_isocenter
+    room = scanner.source_to_detector - scanner.source_distances[1]
     if reach > room and not scanner.allow_overflow and scanner.clearance is None:
         raise CtsdkError(
             f"The part reaches {reach:.0f} mm from the isocentre, and so would hit the detector at {room:g} mm. "
@@ -44,9 +44,14 @@ def check_views(views: Trajectory, scanner: Scanner, part: Part, pose: np.ndarra
             "or raise the scanner's source_to_isocenter."
         )
     count = np.count_nonzero(~np.concatenate(seen))
+    # Views from nearer than the far end of a range are meant to show only some of the part.
+    near, far = scanner.source_distances
+    if near < far and scanner.isocenter:
+        distances = np.linalg.norm(views.transformed(pose).source - scanner.isocenter, axis=1)
+        count = np.count_nonzero(~np.concatenate(seen) & np.isclose(distances, far))
     if count and not scanner.allow_overflow:
         fix = "Check that the part and the views belong together, and `part_pose`."
-        if scanner.isocenter and (reach := _reach(part, pose, scanner.isocenter)) < scanner.source_to_isocenter:
+        if scanner.isocenter and (reach := _reach(part, pose, scanner.isocenter)) < scanner.source_distances[1]:
             pitch = scanner.fitting_pixel_size(reach)
             fix = f"About the isocentre, it fits from every side with pixel_size = {pitch:g} in the scanner file."
         raise CtsdkError(

@@ -149,7 +149,8 @@ def simulate(
     )  # fmt: skip
     grid = features.grown(scanned_grid(part, holder and Fixture(holder, np.linalg.inv(pose))))[0]
     materials = tuple(dict.fromkeys(part.materials + (holder.materials if holder else ())))
-    scan = Scan(simulation, views, rig, pose, grid, regions, simulation.effective_energy(), made_by, materials)
+    notes = {"goal": planned.goal} if planned.goal else {}
+    scan = Scan(simulation, views, rig, pose, grid, regions, simulation.effective_energy(), made_by, materials, notes)
     with views_from(simulation, scheduler) as source:
         if output is not None:
             return load(save(replace(scan, projections=source), output, force))

@@ -36,7 +36,11 @@ def plan_page(plan: Plan, part: Part | None) -> dict[str, Any]:
     some, (rows, columns) = views[:: 1 + (len(plan) - 1) // MOST_DETECTORS], views.detector_shape
     ring = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)]) * (columns / 2, rows / 2)
     frames = some.detector[:, None] + ring @ np.stack([some.u, some.v], axis=1)
-    rig = [*things, dots(views.source, "sources", BLUE, 3, labels), lines(views.source[None], "path", GREY)]
+    rig = [
+        *things,
+        dots(views.source, "sources", BLUE, 3, labels),
+        lines(plan.path.transformed(to_cad).source[None], "path", GREY),
+    ]
     rig.append(lines(frames, "detectors", "#5a6675") if plan.scanner else dots(views.detector, "detectors", GREY, 3))
     return {
         "figures": scenes(mesh, [near, rig]),

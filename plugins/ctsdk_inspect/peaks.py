@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ctsdk import Backend, Grid, Model, SearchRegion
+from ctsdk import Backend, BallFilter, Grid, Model, SearchRegion
 from ctsdk_inspect.clutter import discounted
-from ctsdk_inspect.scores import Filter, Scores
+from ctsdk_inspect.scores import Scores
 
 NEIGHBOURS = np.array(list(product((-1, 0, 1), repeat=3)))
 LOBES = 3.5  # in widths: this near to a higher peak, one may be its side lobe
@@ -20,7 +20,7 @@ MOST_AT_SURFACE = 10
 class Peak:
     point: np.ndarray
     score: float
-    filter: Filter
+    filter: BallFilter
     buried: bool
 
 

@@ -6,13 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctsdk import Ball, Defect, Deviation, Examination, Grid, SearchRegion, Volume, track
-from ctsdk_inspect import limits
+from ctsdk import Ball, BallFilter, Defect, Deviation, Examination, Grid, SearchRegion, Volume, track
 from ctsdk_inspect.clutter import discounted
 from ctsdk_inspect.indications import FAINTEST_INCLUSION
 from ctsdk_inspect.peaks import Peak, climb, find_peaks
 from ctsdk_inspect.residuals import Residuals
-from ctsdk_inspect.scores import WIDTHS, Filter, Scores
+from ctsdk_inspect.scores import Scores
 from ctsdk_inspect.sizing import fitted_ball
 
 ROUNDS, MOST_DEFECTS = 3, 500
@@ -34,12 +33,14 @@ class PoreSearch:
     ) -> None:
         self._region, self._model, self._backend = examination.region, examination.model, examination.backend
         self._octaves, self._pixel, self._known = octaves, octaves[0].size, known
-        self._filters = {Filter(w, each.size, each.blur, examination.flat): each for each in octaves for w in WIDTHS}
+        self._filters = {
+            BallFilter(w, each.size, each.blur, examination.flat): each for each in octaves for w in BallFilter.SIGMAS
+        }
         self._defect_size = examination.defect_size
-        self._levels: dict[Filter, tuple[float, float]] = {}  # the spread and the noise of each
+        self._levels: dict[BallFilter, tuple[float, float]] = {}  # the spread and the noise of each
         points, self._volume = examination.survey
         self.points = points[~known(points)][:MOST_POINTS]
-        self.threshold = limits.threshold(list(self._filters), self._volume, examination.false_alarm)
+        self.threshold = BallFilter.threshold(list(self._filters), self._volume, examination.false_alarm)
         self.defects: list[Defect] = []
         self.marks: list[Deviation] = []
         self.pore_score = 0.0
@@ -76,11 +77,11 @@ class PoreSearch:
                 spread = max(1.0, float(scatter * (1 - 2 / independent**0.5)))
             scores.spread, self._levels[kernel] = spread, (spread, scores.noise)
             peaks += find_peaks(scores, region, self._backend, self.threshold, self._pixel)
-            radii = limits.visible_radii(scores, points, attenuation, self.threshold)
+            radii = scores.visible_radii(points, attenuation, self.threshold)
             self.expected_radii = np.minimum(self.expected_radii, radii)
         return peaks
 
-    def _scores_near(self, point: np.ndarray, kernel: Filter, octave: Residuals) -> Scores:
+    def _scores_near(self, point: np.ndarray, kernel: BallFilter, octave: Residuals) -> Scores:
         return Scores(octave.around(Ball.at(point, 2 * kernel.extent)), kernel, *self._levels[kernel])
 
     def planted(self, pore: Ball) -> float:

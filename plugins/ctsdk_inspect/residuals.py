@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ctsdk import Ball, Examination, Trajectory, blur, convolved, summed
+from ctsdk import Ball, BallFilter, Examination, Trajectory, blur, convolved, summed
 
 MARGIN = 18  # pixels; what the filters reach
 RIM = 0.12  # pixels², the variance by which a ball's soft rim spreads it
-MOST_PIXELS = MOST_VOXELS = 2**26  # pixels are binned until the views, and the maps, are no larger
 
 
 class Windows:
@@ -133,7 +132,7 @@ def pyramid(examination: Examination, coarse: float, most_views: int) -> tuple[l
     while size <= largest or not octaves:
         factors = binning(pixel, size, views)
         windows = Windows(views.binned(*factors), enclosure, MARGIN)
-        if math.prod(windows.views.shape) <= MOST_PIXELS and volume / size**3 <= MOST_VOXELS:
+        if max(math.prod(windows.views.shape), volume / size**3) <= BallFilter.MOST_SAMPLES:
             octaves.append((factors, windows, empty(factors, windows.views)))
         size *= 2
     kept, blocks = views.scattered(most_views), binning(pixel, coarse, views)

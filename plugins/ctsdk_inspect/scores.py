@@ -6,63 +6,16 @@ the edge of a fixture is discounted, and no single view can raise an alarm.
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from scipy.ndimage import minimum_filter1d
 
-from ctsdk import Backend, Grid, blur, sample
+from ctsdk import Backend, BallFilter, Grid, blur, sample
 from ctsdk_inspect.residuals import Residuals
 
-WIDTHS = (0.55, 1.0)  # of the filters of each octave, in pixels
-SURROUND, WINDOW = 3.0, 3.5  # in widths
-MIDDLE = 0.08  # of the power at the window's middle is left out, so that a pore takes itself for clutter half as much
 LEAST_NOISE = 0.02  # of what the weights say; a scan without noise is not modelled better than this
 LARGE_MAP = 4e6  # voxels; its weights are smooth enough to be taken at every second one
-MODEL_ERROR = 0.02  # of the response to a pore of the filter's own size; fainter things are not defects
-
-
-@dataclass(frozen=True, eq=False)
-class Filter:
-    """`sigma` is in pixels of `size` mm. `blur` is the rig's, in mm. A `flat` one filters a single row."""
-
-    sigma: float
-    size: float
-    blur: float = 0.0
-    flat: bool = False
-
-    @property
-    def width(self) -> float:
-        """In mm, with the interpolation between pixels."""
-        return math.sqrt(self.sigma**2 + 1 / 6) * self.size
-
-    @property
-    def extent(self) -> float:
-        """The width, in mm, of a small pore's peak."""
-        return math.hypot(self.width, self.blur)
-
-    @property
-    def radius(self) -> float:
-        """Of the ball that it suits best."""
-        return 1.6 * math.hypot(self.width, self.blur / 2)
-
-    def response(self, radii: np.ndarray | float) -> np.ndarray:
-        """To balls of the main material, at their centres."""
-        angles, radii, power = (np.arange(32) + 0.5) * np.pi / 64, np.asarray(radii)[..., None], 1 if self.flat else 2
-        rings = (
-            2 * radii**2 * np.cos(angles) ** 2 * (2 if self.flat else 2 * np.pi * radii * np.sin(angles)) * np.pi / 64
-        )
-        spreads = np.array([self.width**2 + self.size**2 / 12, (SURROUND * self.width) ** 2 + self.size**2 / 4])
-        near, far = (
-            np.exp(-((radii * np.sin(angles)) ** 2) / (2 * s)) / (2 * np.pi * s) ** (power / 2)
-            for s in spreads + self.blur**2
-        )
-        return (rings * (near - far)).sum(axis=-1)
-
-    @cached_property
-    def error(self) -> float:
-        return MODEL_ERROR * float(self.response(self.radius))
 
 
 class Scores:
@@ -72,19 +25,21 @@ class Scores:
     scintillator smooths the noise, and a flat field adds some, each by another amount at each size.
     """
 
-    def __init__(self, residuals: Residuals, kernel: Filter, spread: float = 1.0, noise: float | None = None) -> None:
+    def __init__(
+        self, residuals: Residuals, kernel: BallFilter, spread: float = 1.0, noise: float | None = None
+    ) -> None:
         self.views, self.filter, self.spread = residuals.views, kernel, spread
         extended = np.array(self.views.detector_shape) > 1
         pixels = np.where(extended, 1 / residuals.pixel, 0)  # in a mm
-        near, far = kernel.sigma * kernel.size * pixels, SURROUND * kernel.width * pixels
+        near, far = kernel.sigma * kernel.size * pixels, kernel.SURROUND * kernel.width * pixels
         variance, self._kept = _noise_gains(*near, *far)
         pair = np.stack([residuals.sums, residuals.weights])
         (sums, weights), (around, all_weights) = blur(pair, near), blur(pair, far)
         response, weights = sums / (weights + 1e-20) - around / (all_weights + 1e-20), weights / np.float32(variance)
         power = response**2 * weights
         self.noise = _typical(power, weights) if noise is None else noise
-        middle, window = (blur(power, reach * kernel.extent * pixels) for reach in (1, WINDOW))
-        power = (window - MIDDLE * middle) / np.float32((1 - MIDDLE) * self.noise)
+        middle, window = (blur(power, reach * kernel.extent * pixels) for reach in (1, kernel.WINDOW))
+        power = (window - kernel.MIDDLE * middle) / np.float32((1 - kernel.MIDDLE) * self.noise)
         self._clutter = np.clip(2.5 * power - 2.5, 1, np.maximum(power, 1))
         self._weights = weights / (self._clutter * np.float32(self.noise * self._kept))
         self._sums = response * self._weights
@@ -100,6 +55,15 @@ class Scores:
     def weights_at(self, points: np.ndarray) -> np.ndarray:
         """(view, point): one over the variance of the filter's response."""
         return sample(self._weights, self._places(points)) / self.spread**2
+
+    def visible_radii(self, points: np.ndarray, attenuation: np.ndarray, threshold: float) -> np.ndarray:
+        """At each point, the radius from which this filter finds a pore; infinite if it finds none."""
+        kernel, weights, scores = self.filter, self.weights_at(points), []
+        for response in kernel.response(kernel.radii):
+            signal = (response * attenuation).astype(np.float32)
+            total = kernel.trusted(weights, signal).sum(axis=0) + 1e-20
+            scores.append(signal / np.sqrt(1 / total + (kernel.error * attenuation) ** 2))
+        return kernel.least_radii(np.array(scores), threshold)
 
     def totals(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At each point, the response that the views agree on, and one over its variance."""

@@ -3,7 +3,6 @@
 import numpy as np
 
 import ctsdk
-from ctsdk_inspect.limits import DETECTED
 from ctsdk_inspect.pores import PoreSearch
 
 PLACES, WORST_SHARE = 24, 0.1
@@ -27,7 +26,7 @@ def smallest_visible(search: PoreSearch) -> tuple[float | None, np.ndarray | Non
     ]
     factors = [_least_radius(search, points[place], expected[place]) / expected[place] for place in places]
     # This order statistic is expected to lie above that share of all such factors.
-    factor = np.sort(factors)[min(int(np.ceil(DETECTED * (len(factors) + 1))), len(factors)) - 1]
+    factor = np.sort(factors)[min(int(np.ceil(ctsdk.BallFilter.DETECTED * (len(factors) + 1))), len(factors)) - 1]
     return (2 * float(factor * worst) if np.isfinite(factor) else None), points[order[0]]
 
 

@@ -1,13 +1,15 @@
 """The default selector. It imports torch only when it searches."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
 
 import ctsdk
-from ctsdk_planner.plain import AXES, Circle, Uniform, principal_axes
+from ctsdk_planner.plain import principal_axes
 from ctsdk_planner.pool import Pool
+from ctsdk_planner.worst_place import best_views
 
 WORK = 2.8e9  # voxels times views times poses, over all rounds
 PIXEL_COST, MOST_PIXELS = 9, 2e5  # in voxels
@@ -20,16 +22,29 @@ class AutoOptions(ctsdk.Options):
 
 
 class Auto(ctsdk.Selector):
-    """The views whose simulated reconstruction shows the regions best, streaks and noise included."""
+    """The views from which `inspect` finds the smallest pore, or that give the best image: whichever is the goal."""
 
     name = "auto"
+    follows_goal = True
     options: AutoOptions
 
     def select(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:
-        return _search(task, k, seed, self.options.effort)
+        return _chosen(task, k, seed, self.options.effort)
 
     def sketch(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:
-        return _search(task, k, seed, self.options.effort / 8)
+        return _chosen(task, k, seed, self.options.effort / (8 if task.goal == "image" else 1))
+
+
+def _chosen(task: "ctsdk.Task", k: int, seed: int, effort: float) -> ctsdk.Selection:
+    if task.goal == "image":
+        return _search(task, k, seed, effort)
+    plain = ctsdk.plain_scans(task, k)
+    sizes = {name: task.cost(task.views(each)) for name, each in plain.items()}
+    name = min(sizes, key=sizes.__getitem__)
+    found = best_views(task, k, min(sizes[name], task.enclosure.radius), effort)
+    size = task.cost(task.views(found))
+    best = {"best_plain": name, "plain_smallest_visible": sizes[name] if math.isfinite(sizes[name]) else None}
+    return replace(plain[name] if sizes[name] < size else found, scores=found.scores, diagnostics=best)
 
 
 def _search(task: "ctsdk.Task", k: int, seed: int, effort: float) -> ctsdk.Selection:
@@ -40,8 +55,7 @@ def _search(task: "ctsdk.Task", k: int, seed: int, effort: float) -> ctsdk.Selec
         return ctsdk.Selection(np.arange(k), diagnostics={"start": "all candidates"})
     random = np.random.default_rng(seed)
     pool = Pool(task, principal_axes(task.part), k, random)
-    selectors = {f"circle, {axis} axis": Circle(axis=axis) for axis in AXES} | {"uniform": Uniform()}
-    starts = {name: pool.plan(selector.select(task, k, seed)) for name, selector in selectors.items()}
+    starts = {name: pool.plan(each) for name, each in ctsdk.plain_scans(task, k).items()}
     objective = Objective(task, k, pool, {name: plan for name, plan in starts.items() if len(set(plan)) == k}, random)
     (name, plain), search = objective.best_start(), Search(objective, k, random)
     pixels = min(math.prod(task.candidates.detector_shape), MOST_PIXELS)

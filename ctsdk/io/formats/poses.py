@@ -80,8 +80,8 @@ def _read_values(path: Path) -> tuple[np.ndarray, Shape]:
         values = numbers_in(table, ("x", "y", "z", "t"))
         if len(values) % 3:
             raise CtsdkError(f"{path} has {len(values)} rows of 4 numbers, but each matrix needs 3 of them.")
-    elif width == len(COLUMNS + ROBOT) and not table.header:
-        values = numbers_in(table, COLUMNS + ROBOT)
+    elif 0 <= (more := width - len(COLUMNS + ROBOT)) <= 2 and not table.header:
+        values = numbers_in(table, COLUMNS + ROBOT + ["table_angle", "source_to_isocenter"][:more])
         if not np.allclose(values[:, :3], values[:, 12:15], atol=0.01):
             raise CtsdkError(f"{path} has {width} columns. Add a header that names {', '.join(COLUMNS)}.")
         return values[:, :12], None
@@ -90,12 +90,25 @@ def _read_values(path: Path) -> tuple[np.ndarray, Shape]:
     return values.reshape(-1, 3, 4), noted_detector(read_text(path, "a text table"))[0]
 
 
+def via_path(path: Path) -> Path:
+    """Where the via points of a plan's table are."""
+    return path.with_suffix(f".via{path.suffix}")
+
+
 def write_plan_csv(path: Path, plan: Plan) -> None:
-    views = plan.views
-    beam, normal = unit(views.detector - views.source), unit(np.cross(views.u, views.v))
+    poses = plan.path  # all at once, so that the quaternions' signs follow on through the via points
+    beam, normal = unit(poses.detector - poses.source), unit(np.cross(poses.u, poses.v))
     facing = -normal * np.sign(np.sum(normal * beam, axis=1, keepdims=True))
-    columns = [views.vectors, views.source, _turns(views.u, beam), views.detector, _turns(views.u, facing)]
-    write_table(path, COLUMNS + ROBOT, np.hstack(columns).tolist())
+    rows = np.hstack([poses.vectors, poses.source, _turns(poses.u, beam), poses.detector, _turns(poses.u, facing)])
+    if plan.via_after is not None:
+        places = plan.via_after + 1 + np.arange(len(plan.via_after))
+        via = [[*row, view] for row, view in zip(rows[places].tolist(), plan.via_after.tolist(), strict=True)]
+        write_table(via_path(path), [*COLUMNS, *ROBOT, "after_view"], via)
+        rows = np.delete(rows, places, axis=0)
+    table = {} if plan.table_angles is None else {"table_angle": plan.table_angles}
+    if table and plan.scanner and plan.scanner.isocenter and isinstance(plan.scanner.source_to_isocenter, tuple):
+        table["source_to_isocenter"] = np.linalg.norm(plan.views.source - plan.scanner.isocenter, axis=1)
+    write_table(path, [*COLUMNS, *ROBOT, *table], np.column_stack([rows, *table.values()]).tolist())
 
 
 def _turns(across: np.ndarray, forward: np.ndarray) -> np.ndarray:

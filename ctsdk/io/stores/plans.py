@@ -26,12 +26,18 @@ def write_plan(path: Path, plan: Plan) -> None:
         regions=[list(ball) for ball in plan.regions],
         defect_size=plan.defect_size,
         predicted=plan.predicted,
+        goal=plan.goal,
+        smallest_visible=plan.smallest_visible,
+        table_angles=None if plan.table_angles is None else plan.table_angles.tolist(),
+        via_after=None if plan.via_after is None else plan.via_after.tolist(),
         fixture=plan.fixture is not None,
     )
     if plan.fixture is not None:
         write_part(path / "fixture", plan.fixture)
     write_array(group, "candidates", plan.candidates.vectors, ("candidate", "vector"))
     write_array(group, "indices", plan.indices, ("view",))
+    if plan.via is not None:
+        write_array(group, "via", plan.via.vectors, ("via", "vector"))
     if plan.scores is not None:
         write_array(group, "scores", plan.scores, ("candidate",))
 
@@ -46,6 +52,9 @@ def read_plan(store: Store) -> Plan:
         scores=store.read("scores") if header["scored"] else None,
         regions=balls(header["regions"], "region"),
         fixture=read_part(Store(store.path, inner="fixture/")) if header.get("fixture") else None,
-        predicted=header.get("predicted"),
+        via=Trajectory.from_vectors(store.read("via"), header["detector_shape"]) if header.get("via_after") else None,
+        table_angles=np.array(header["table_angles"]) if header.get("table_angles") else None,
+        via_after=np.array(header["via_after"]) if header.get("via_after") else None,
+        **{key: header.get(key) for key in ("predicted", "goal", "smallest_visible")},
         **{key: header[key] for key in ("selector", "diagnostics", "defect_size", "made_by")},
     )
