@@ -7,7 +7,7 @@ import pytest
 import ctsdk
 
 CORNERS = [(28, 0, 0, 12), (-12, -12, 16, 12)]
-QUICK = {"defect_size": 6, "candidates": 200}
+QUICK = {"defect_size": 6, "candidates": 200, "goal": "image"}
 
 
 def measured(part, plan, seed):
@@ -47,7 +47,7 @@ def test_auto_repeats_itself_on_any_number_of_threads_and_never_sees_the_defects
 
 @pytest.mark.parametrize(("k", "candidates"), [(1, 1), (1, 30), (2, 30), (9, 10), (10, 10)])
 def test_auto_takes_any_count(gear, scanner, k, candidates):
-    plan = ctsdk.select(gear, k, scanner=scanner, candidates=candidates, defect_size=6, options={"auto.effort": 0.2})
+    plan = ctsdk.select(gear, k, scanner=scanner, options={"auto.effort": 0.2}, **QUICK | {"candidates": candidates})
     assert len(np.unique(plan.views.vectors, axis=0)) == k and np.isfinite(list(plan.predicted["rmse"].values())).all()
 
 

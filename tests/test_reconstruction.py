@@ -342,7 +342,7 @@ def test_a_mounted_part_comes_back_in_its_cad_coordinates(tmp_path, gear, scanne
 def test_a_real_cad_part_shows_its_pore(real_data, cli, tmp_path):
     pore, mesh = ctsdk.Ball(4.6, -14.2, 7.3, 1), real_data / "meshes" / "gears_ascii.stl"
     cli("import", mesh, "--material", "Al", "--voxel-size", 0.3, "-o", "gears.zarr")
-    cli("select", "--object", "gears.zarr", "-k", 60, "--no-predict", "--roi", replace(pore, radius=3))
+    cli("select", "--object", "gears.zarr", "-k", 60, "--selector", "uniform", "--roi", replace(pore, radius=3))
     cli("simulate", "--object", "gears.zarr", "--plan", "gears.plan.zarr", "--defect", pore)
     cli("reconstruct", "gears.scan.zarr", "-o", "gears.nii.gz")
     share, deviations = pore_contrast(ctsdk.load(tmp_path / "gears.nii.gz"), pore)

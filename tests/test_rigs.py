@@ -56,7 +56,7 @@ def test_no_plan_holds_a_forbidden_pose(slab, near, selector, seed, elevation, a
         plan = select(
             slab, 6, near, selector=selector, part_pose=pose, elevation=(low, low + height), blocked=blocked,
             azimuth=(start, start + span - 360 * (start + span > 360)), clearance=clearance,
-            candidates=offered if listed else 120, options={"auto.effort": 0.2} if selector == "auto" else None,
+            candidates=offered if listed else 120,
         )  # fmt: skip
     except ctsdk.CtsdkError as refusal:
         assert int(str(refusal).split()[1]) < 6 and "poses remain" in str(refusal)
@@ -64,17 +64,58 @@ def test_no_plan_holds_a_forbidden_pose(slab, near, selector, seed, elevation, a
     views = plan.views
     assert len(np.unique(views.vectors, axis=0)) == 6
     assert not listed or np.array_equal(views.vectors, offered.vectors[plan.indices])
-    x, y, z = outward = (views.source - center).T / 120
-    assert (np.abs(np.degrees(np.arcsin(z.clip(-1, 1))) - low - height / 2) <= height / 2 + 1e-4).all()
+    stops, shares = plan.path.source - center, np.linspace(0, 1, 30)[:, None, None]
+    if plan.table_angles is None:
+        passed = ((1 - shares) * stops[:-1] + shares * stops[1:]).reshape(-1, 3)
+    else:
+        passed = np.array([towards(angle, low) for angle in np.linspace(*plan.table_angles[[0, -1]], 200)])
+    x, y, z = outward = passed.T / np.linalg.norm(passed, axis=1)
+    assert (np.abs(np.degrees(np.arcsin(z.clip(-1, 1))) - low - height / 2) <= height / 2 + 0.01).all()
     assert ((np.degrees(np.arctan2(y, x)) - start + 1e-4) % 360 <= span + 2e-4)[np.hypot(x, y) > 1e-6].all()
     for *axis, angle in blocked:
-        assert (np.abs(towards(*axis) @ outward) <= np.cos(np.radians(angle)) + 1e-9).all()
+        assert (np.abs(towards(*axis) @ outward) <= np.cos(np.radians(angle - 0.01))).all()
     solid = np.stack(np.meshgrid(*(np.linspace(-half, half, 15) for half in (42, 18, 6))), -1).reshape(-1, 3)
     solid = solid @ pose[:3, :3].T + center
     for view in range(6):
         steps = np.stack(np.meshgrid(*[np.linspace(-24, 24, 9)] * 2), -1).reshape(-1, 2)
         rig = np.vstack([views.source[view], views.detector[view] + steps @ [views.u[view], views.v[view]]])
         assert np.linalg.norm(solid[:, None] - rig, axis=2).min() >= clearance
+
+
+def test_a_robot_goes_round_a_blocked_cone_and_its_table_says_how(tmp_path, slab, near):
+    ends = near.changed(pixel_size=4, isocenter=slab.grid.center).views([towards(-40, 0), towards(40, 0)])
+    plan = select(slab, 2, near, candidates=ends, blocked="0,0,30", output=tmp_path / "plan.csv")
+    rows, via = (
+        np.loadtxt(tmp_path / name, delimiter=",", skiprows=1, ndmin=2) for name in ("plan.csv", "plan.via.csv")
+    )
+    assert rows.shape == (2, 26) and (via[:, 26] == 0).all() and 1 <= len(via) <= 5
+    stops = np.vstack([rows[0, :3], via[:, :3], rows[1, :3]]) - slab.grid.center
+    passed = np.linspace(stops[:-1], stops[1:], 500).reshape(-1, 3)
+    assert (passed[:, 0] / np.linalg.norm(passed, axis=1)).max() < np.cos(np.radians(29.99))
+    assert ctsdk.load(ctsdk.save(plan, tmp_path / "plan.zarr")).path_length == plan.path_length > 2 * 120 * 0.64
+    select(slab, 2, near.changed(source_to_detector=300), candidates=8, output=tmp_path / "plan.csv", force=True)
+    assert not (tmp_path / "plan.via.csv").exists()
+
+
+def test_a_rig_that_its_limits_cut_in_two_stays_in_the_larger_part(slab, near):
+    plan = select(slab, 8, near, selector="uniform", elevation=(-10, 10), azimuth=(0, 170), blocked="50,0,20")
+    x, y, _ = plan.path.directions(slab.grid.center).T
+    assert np.degrees(np.arctan2(y, x)).min() > 60
+
+
+@pytest.mark.parametrize("elevation", [0, 30])
+def test_a_turntable_turns_one_way_within_its_range(tmp_path, slab, near, elevation):
+    select(slab, 7, near, elevation=(elevation, elevation), azimuth=(100, 20), output=tmp_path / "plan.csv")
+    table = np.genfromtxt(tmp_path / "plan.csv", delimiter=",", names=True)
+    angles, views = table["table_angle"], ctsdk.load(tmp_path / "plan.csv").views
+    assert len(table.dtype.names) == 27 and (np.diff([100, *angles, 380]) >= 0).all()
+    np.testing.assert_allclose(views.directions(slab.grid.center), [towards(a, elevation) for a in angles], atol=1e-6)
+
+
+@pytest.mark.parametrize("selector", ["uniform", "circle"])
+def test_the_plain_scans_spread_over_what_the_limits_leave(slab, near, selector):
+    plan = select(slab, 10, near, selector=selector, elevation=(0, 0), azimuth=(0, 100), candidates=400)
+    np.testing.assert_allclose(plan.table_angles, np.arange(5, 100, 10), atol=3)
 
 
 def test_too_few_poses_are_counted_with_their_causes(slab, near):
@@ -103,6 +144,7 @@ def test_a_turntable_keeps_all_its_candidates(slab, near):
         ("elevation", "0,120", "90"),
         ("blocked", "0,90", "ANGLE"),
         ("clearance", -1, "0"),
+        ("goal", "verdict", "inspect or image"),
     ],
 )
 def test_a_bad_limit_is_refused(slab, near, flag, value, cause):

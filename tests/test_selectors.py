@@ -124,15 +124,7 @@ def test_the_papers_detector_sees_each_gear_whole(name):
 
 
 def test_the_report_is_one_page_with_its_pictures(tmp_path, gear, scanner):
-    ctsdk.select(
-        gear,
-        10,
-        scanner=scanner,
-        candidates=100,
-        defect_size=6,
-        report=tmp_path / "plan.html",
-        options={"auto.effort": 0},
-    )
+    ctsdk.select(gear, 10, scanner=scanner, candidates=100, defect_size=6, predict=True, report=tmp_path / "plan.html")
     page = (tmp_path / "plan.html").read_text()
     assert page.count("<img") == page.count('src="data:image/png;base64,') == 4
     assert "10 of 100 views" in page and "http" not in re.sub(r'src="data:[^"]*"', "", page)

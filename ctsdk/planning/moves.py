@@ -99,15 +99,16 @@ def _driven(views: Trajectory, reach: Reach) -> Route | tuple[np.ndarray, np.nda
     """A short path. A move that would break a limit takes the shortest way over a map of allowed poses."""
     order = short_order(views)
     stops = views[order]
-    broken = np.flatnonzero(~_free(stops[:-1], stops[1:], reach)) if len(stops) > 1 else []
-    if not len(broken):
+    broken = np.flatnonzero(~_free(stops[:-1], stops[1:], reach)).tolist() if len(stops) > 1 else []
+    if not broken:
         return Route(order)
-    roadmap, via, after = _Roadmap(stops, reach), [], []
+    roadmap, ways = _Roadmap(stops, reach), []
     for move in broken:
         if (way := roadmap.way(move, move + 1)) is None:
             return roadmap.largest_area()
-        via, after = via + way, after + [move] * len(way)
-    return Route(order, None, roadmap.poses[via], np.array(after))
+        ways += [(pose, move) for pose in way]
+    via, after = np.array(ways).T
+    return Route(order, None, roadmap.poses[via], after)
 
 
 class _Roadmap:

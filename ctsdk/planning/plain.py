@@ -23,7 +23,7 @@ def plain_scans(task: Task, k: int) -> dict[str, Selection]:
     >>> gear = ctsdk.phantom("dent-gear", voxel_size=4)
     >>> scanner = ctsdk.Scanner(detector_shape=(30, 32), spectrum=((100, 1),))
     >>> list(ctsdk.plain_scans(ctsdk.make_task(gear, scanner=scanner, defect_size=14, elevation=(0, 0)), 6))
-    ['uniform', 'circle short']
+    ['uniform', 'circle rig']
     """
     circle, scans = create_plugin("selector", "circle"), {}
     scans["uniform"] = create_plugin("selector", "uniform").checked(task, k)

@@ -21,8 +21,8 @@ def size_map(task: Task, views: Trajectory) -> Figure:
     grid, filled = Grid.around(part.grid.bounds, part.grid.extent.max() / cells), part.fractions.sum(axis=0)
     planes = []
     for normal in (2, 1, 0):
-        indices = np.indices(grid.shape, np.float32).take(0, axis=3 - normal)
-        planes.append(grid.point(np.moveaxis(indices, 0, -1)))
+        indices = np.indices([1 if axis == 2 - normal else size for axis, size in enumerate(grid.shape)])
+        planes.append(grid.point(np.moveaxis(indices, 0, -1).squeeze(2 - normal)))
         planes[-1][..., normal] = worst[normal]
     solid = [sample(filled, part.grid.index(plane)) > 0.5 * filled.max() for plane in planes]
     points = np.vstack([worst, *(plane[mask] for plane, mask in zip(planes, solid, strict=True))])

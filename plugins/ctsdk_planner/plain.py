@@ -12,7 +12,7 @@ import ctsdk
 AXES = ("long", "middle", "short")
 RING, PROBES = 360, 200  # directions at which the limits are tried, on a circle and on the sphere
 NARROW = np.radians(4)  # in such a cone, opposite views are alike however many there are
-MOST_SPREAD, LLOYD_STEPS = 4000, 20
+MOST_SPREAD, LLOYD_STEPS = 4000, 60
 
 
 def nearest_candidates(task: "ctsdk.Task", wanted: np.ndarray, either_side: bool) -> np.ndarray:
@@ -64,9 +64,11 @@ class Uniform(ctsdk.Selector):
         half = bool(fan_angle(task) < np.sqrt(4 * np.pi / k))
         wanted = ctsdk.fibonacci_sphere(2 * k if half else k)[:k]
         probes = ctsdk.fibonacci_sphere(PROBES)
+        if task.turntable and task.movable:  # what it reaches is one circle
+            return ctsdk.Selection(_along(task, _rings(task)["rig"], k).indices)
         if not reaches(task, probes).all() and k < len(task.directions):
             half = bool(fan_angle(task) < _step(task.directions, k))
-            wanted = _spread(task.directions, k, half)
+            wanted = _spread(task, k, half)
         return ctsdk.Selection(nearest_candidates(task, wanted, half), diagnostics={"hemisphere": half})
 
 
@@ -85,18 +87,18 @@ def _step(directions: np.ndarray, k: int) -> float:
     return float(1.5 * np.arccos(_scattered(directions, k, False)[1].min().clip(-1, 1)))
 
 
-def _spread(directions: np.ndarray, k: int, either_side: bool) -> np.ndarray:
-    """`k` directions that each stand for as large a share of `directions`: Lloyd's algorithm."""
-    directions = directions[:: 1 + len(directions) // max(MOST_SPREAD, 4 * k)]
-    if either_side:  # lines that the rig reaches from both ends must not count twice
-        directions = _scattered(directions, max(k, min(8 * k, len(directions) // 2)), True)[0]
+def _spread(task: "ctsdk.Task", k: int, either_side: bool) -> np.ndarray:
+    """`k` directions that each stand for as large a share of the candidates: Lloyd's algorithm."""
+    directions = task.directions[:: 1 + len(task.directions) // max(MOST_SPREAD, 4 * k)]
+    # A line that the rig reaches from both ends must not count twice.
+    weights = 1 / (1 + reaches(task, -directions)) if either_side else np.ones(len(directions))
     centers = _scattered(directions, k, either_side)[0]
     for _ in range(LLOYD_STEPS):
         cosines = directions @ centers.T
         owners = (np.abs(cosines) if either_side else cosines).argmax(axis=1)
         signs = np.sign(cosines[np.arange(len(owners)), owners]) if either_side else np.ones(len(owners))
         centers = 1e-3 * centers
-        np.add.at(centers, owners, signs[:, None] * directions)
+        np.add.at(centers, owners, (signs * weights)[:, None] * directions)
         centers /= np.linalg.norm(centers, axis=1, keepdims=True)
     return centers
 
@@ -118,34 +120,34 @@ class Circle(ctsdk.Selector):
     def select(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:
         rings, name = _rings(task), self.options.axis
         if name == "best":
-            scans = [self._along(task, each, k) for each in rings.values()]
+            scans = [_along(task, each, k) for each in rings.values()]
             return min(scans, key=lambda each: task.cost(task.views(each))) if scans[1:] else scans[0]
         if name in rings:
-            return self._along(task, rings[name], k)
+            return _along(task, rings[name], k)
         if self.options.rival:
             raise ctsdk.CtsdkError(f"The circle about the {name} axis is out of reach, or the same as another.")
-        return self._along(task, Ring.about(task, name, principal_axes(task.part)), k)
+        return _along(task, Ring.about(task, name, principal_axes(task.part)), k)
 
-    @staticmethod
-    def _along(task: "ctsdk.Task", circle: "Ring", k: int) -> ctsdk.Selection:
-        fan, usable, angles = fan_angle(task), circle.usable, np.arange(RING) * 2 * np.pi / RING
-        # An odd number of steps to the turn has no opposites. Half a turn has none either, and suffices if
-        # the cone is narrow; otherwise an even k leaves one step of k + 1 out.
-        narrow = not circle.height and fan < max(2 * np.pi / k, NARROW)
-        step = np.pi / k if narrow and k % 2 == 0 else 2 * np.pi / (k if circle.height else k | 1)
-        chosen = step * np.arange(k)
-        if usable.any() and not usable.all():
-            # A rig that cannot reach a view may reach the opposite one, which has nearly the same rays.
-            first = np.argmax(usable & ~np.roll(usable, 1))
-            angles, usable = angles + angles[first], np.roll(usable, -first)
-            lines = usable[: RING // 2] | usable[RING // 2 :]
-            arcs = (angles[: RING // 2] + np.pi * ~usable[: RING // 2])[lines] if narrow else angles[usable]
-            places, step = (np.arange(k) + 0.5) * len(arcs) / k, 2 * np.pi / RING * len(arcs) / k
-            chosen = arcs[places.astype(int)] + (places % 1 - 0.5) * 2 * np.pi / RING
-        wanted = circle.at(chosen)
-        indices = nearest_candidates(task, wanted, narrow and not task.movable)
-        diagnostics = {"axis": circle.axis.round(6).tolist(), "step_degrees": float(np.degrees(step))}
-        return ctsdk.Selection(indices, diagnostics=diagnostics, directions=wanted)
+
+def _along(task: "ctsdk.Task", circle: "Ring", k: int) -> ctsdk.Selection:
+    fan, usable, angles = fan_angle(task), circle.usable, np.arange(RING) * 2 * np.pi / RING
+    # An odd number of steps to the turn has no opposites. Half a turn has none either, and suffices if
+    # the cone is narrow; otherwise an even k leaves one step of k + 1 out.
+    narrow = not circle.height and fan < max(2 * np.pi / k, NARROW)
+    step = np.pi / k if narrow and k % 2 == 0 else 2 * np.pi / (k if circle.height else k | 1)
+    chosen = step * np.arange(k)
+    if usable.any() and not usable.all():
+        # A rig that cannot reach a view may reach the opposite one, which has nearly the same rays.
+        first = np.argmax(usable & ~np.roll(usable, 1))
+        angles, usable = angles + angles[first], np.roll(usable, -first)
+        lines = usable[: RING // 2] | usable[RING // 2 :]
+        arcs = (angles[: RING // 2] + np.pi * ~usable[: RING // 2])[lines] if narrow else angles[usable]
+        places, step = (np.arange(k) + 0.5) * len(arcs) / k, 2 * np.pi / RING * len(arcs) / k
+        chosen = arcs[places.astype(int)] + (places % 1 - 0.5) * 2 * np.pi / RING
+    wanted = circle.at(chosen)
+    indices = nearest_candidates(task, wanted, narrow and not task.movable)
+    diagnostics = {"axis": circle.axis.round(6).tolist(), "step_degrees": float(np.degrees(step))}
+    return ctsdk.Selection(indices, diagnostics=diagnostics, directions=wanted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,7 +194,9 @@ def _rings(task: "ctsdk.Task") -> dict[str, Ring]:
     if task not in _known_rings:
         own = principal_axes(task.part)
         rings = {name: Ring.about(task, name, own) for name in (*AXES, "rig")}
-        if not rings["rig"].height and any(abs(rings[name].axis @ rings["rig"].axis) > 1 - 1e-9 for name in AXES):
+        if task.turntable:
+            rings = {"rig": rings["rig"]}
+        elif not rings["rig"].height and any(abs(rings[name].axis @ rings["rig"].axis) > 1 - 1e-9 for name in AXES):
             del rings["rig"]
         most = max(each.share for each in rings.values())
         _known_rings[task] = {name: each for name, each in rings.items() if each.share >= most / 2}

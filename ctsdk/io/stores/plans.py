@@ -55,6 +55,8 @@ def read_plan(store: Store) -> Plan:
         via=Trajectory.from_vectors(store.read("via"), header["detector_shape"]) if header.get("via_after") else None,
         table_angles=np.array(header["table_angles"]) if header.get("table_angles") else None,
         via_after=np.array(header["via_after"]) if header.get("via_after") else None,
-        **{key: header.get(key) for key in ("predicted", "goal", "smallest_visible")},
+        predicted=header.get("predicted"),
+        goal=header.get("goal"),
+        smallest_visible=header.get("smallest_visible"),
         **{key: header[key] for key in ("selector", "diagnostics", "defect_size", "made_by")},
     )
