@@ -18,7 +18,7 @@ import ctsdk
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import castings
 from castings import ALUMINIUM, COPPER, STEEL, TITANIUM, Casting
-from solids import Rig, ball, box, cylinder, ellipsoid, slab
+from solids import Rig, ball, box, cylinder, ellipsoid, energies, slab
 
 SHAPE = (160, 160)
 DISTANCE, MAGNIFICATION = 700, 3  # the source is so many pixels from the part, at the far end of its range
@@ -100,17 +100,27 @@ class Case:
         return replace(rig, photons=self.dose * rig.photons, **PANEL)
 
     def scanner(self, ranged=False):
-        """As its owner would describe the rig. The pixels are those at which the whole part just fits."""
+        """The rig in ctsdk's terms. The pixels are those at which the whole part just fits."""
         rig, far = self.rig, DISTANCE * self.casting.pixel
         distances = {"source_to_isocenter": far, "source_to_detector": MAGNIFICATION * far, "detector_shape": SHAPE}
         pitch = ctsdk.Scanner(**distances).fitting_pixel_size(self.part.enclosure.radius + 1)
         return ctsdk.Scanner(
             **distances | ({"source_to_isocenter": (far / 2, far)} if ranged else {}), pixel_size=pitch,
-            voltage=rig.voltage, filters={rig.filter[0][0]: rig.filter[1]}, photons=rig.photons, air=700,
-            scintillator={"CsI": 0.5}, electronic_noise=rig.electronic, focal_spot=2.355 * SPOT * pitch,
+            spectrum=tuple(zip(energies(rig.voltage), rig.spectrum(), strict=True)), photons=rig.photons,
+            electronic_noise=rig.electronic, focal_spot=2.355 * SPOT * pitch,
             detector_blur=BLUR * pitch, detector_tail=rig.tails, detector_tail_width=10 * pitch, scatter=SCATTER,
             scatter_width=HAZE * pitch,
         )  # fmt: skip
+
+    def plain_plans(self, k):
+        """`uniform` and the circles, by name. The rig's own is left out where a principal axis is within 8 degrees."""
+        task, axes = {"scanner": self.scanner(), "defect_size": self.casting.defect_size}, []
+        for name, selection in ctsdk.plain_scans(ctsdk.make_task(self.part, **task), k).items():
+            selector, _, axis = name.partition(" ")
+            axes.append(np.array(selection.diagnostics.get("axis", (0, 0, 0))))
+            if all(abs(axes[-1] @ other) < 0.99 for other in axes[:-1]):
+                options = {"circle.axis": axis} if axis else None
+                yield name, ctsdk.select(self.part, k, selector=selector, options=options, **task)
 
     def mounting(self, seed):
         """The 4 x 4 matrix by which the part is 0.5 mm and 1 degree off."""

@@ -1,6 +1,7 @@
 """Trying views out: a part's scan, simulated and reconstructed at about the scale of its defect."""
 
 import math
+import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,7 +9,6 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, minimum_filter
 
 from ctsdk._base.progress import show_progress
 from ctsdk._base.threads import torch_threads
@@ -18,7 +18,6 @@ from ctsdk.data.volume import Volume
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
-from ctsdk.interfaces.projector import as_tensor
 from ctsdk.interfaces.registry import create_plugin
 from ctsdk.planning.misplacing import misplacement
 from ctsdk.planning.route import short_order
@@ -31,9 +30,8 @@ VOXELS_ACROSS_DEFECT = 2.5
 FEWEST_ACROSS, MOST_ACROSS = 40, 210  # voxels in the part's diameter
 # Streaks come from edges that are sharper than the voxels, so the simulation needs finer voxels and pixels.
 FINER, MOST_PIXELS_TO_A_VOXEL = 2, 2.95
-REFERENCE_VIEWS, FLAT_REFERENCE_VIEWS = 300, 1000
-FLAT = 6  # the grid's longest side over its shortest
-KEPT_PIXELS = 2**26
+KEPT_PIXELS = 2**25
+UNSEEN = 100  # the first of the misplacements that no search tries
 MOST_WORKERS = 4
 
 Item = TypeVar("Item")
@@ -43,7 +41,11 @@ Result = TypeVar("Result")
 class Rehearsal(Trial):
     """A trial simulation: the part's scan from any views, reconstructed by `art` at about the scale of its defect.
 
-    `Task.rehearsal` makes one. Views are in the part's coordinates, and values in 1/mm.
+    `Task.rehearsal` makes one. It is the objective of the goal "image", for any views:
+
+        error² = mean over the regions of (the part with a pore - art(the noisy scan of that part, misplaced))²
+
+    Views are in the part's coordinates, and values in 1/mm.
 
     Args:
         task: The part, its regions and the rig.
@@ -77,58 +79,37 @@ class Rehearsal(Trial):
         self._binning = np.clip(size / self._pixel / MOST_PIXELS_TO_A_VOXEL, 1, task.candidates.detector_shape)
         self._images: dict[bytes, Any] = {}
 
-    @property
-    def doubt(self) -> float:
-        """By how much the level of `reference` may be off within `mask`. Hardening depends on which views are many."""
-        hardened = len(self.setup.materials) > 1
-        return 0.25 * abs(float((self.reference - self.truth)[self.mask].mean())) if hardened else 0.0
+    @cached_property
+    def _flawed(self) -> Part:
+        part = replace(self.part, defects=self.pores)
+        return replace(part, fractions=part.flawed(), defects=())
 
     @cached_property
     def reference(self) -> np.ndarray:
-        """What very many views would show of the sound part. No choice of views is to blame for how that differs."""
-        truth = self.truth
-        if self.grid.extent.max() > FLAT * self.grid.extent.min():
-            # Few rays graze a flat part's faces, so that even all views blur them. A plan can do somewhat better.
-            size = self.grid.voxel_size[0]
-            many = self._many(FLAT_REFERENCE_VIEWS, size / self._pixel, self.part.coarsened(size / 1.4))
-            return 0.75 * self._reconstruct(*many) + 0.25 * truth
-        fractions = (Volume(fraction, self.part.grid).resampled(self.grid).data for fraction in self.part.fractions)
-        interiors = [minimum_filter(fraction > 0.99, 3).astype(np.float32) for fraction in fractions]
-        # Unless the part is much finer than the grid, what happens to its surfaces is the simulation's own doing.
-        fine = self.grid.voxel_size[0] > 0.95 * FINER * min(self.part.grid.voxel_size)
-        if len(self.setup.materials) == 1 and (not fine or interiors[0][self.mask].all()):
-            return truth
-        # Voxels distort a surface, and several materials harden the beam in a way that no correction undoes.
-        purpose = "inconsistent" if len(self.setup.materials) > 1 else ""
-        reference = self._reconstruct(*self._many(REFERENCE_VIEWS, self._binning, self.part), truth, purpose)
-        for inside in interiors:  # where all that is not smooth is streaks, which still more views would not have
-            smooth = gaussian_filter((reference - truth) * inside, 2.5) / (gaussian_filter(inside, 2.5) + 1e-6)
-            reference += inside * (truth + smooth - reference)
-        return reference
-
-    def _many(self, count: int, binning: np.ndarray, part: Part) -> tuple[np.ndarray, Trajectory]:
-        candidates = self.setup.candidates
-        views = self._detectors(candidates[candidates.scattered(count)], binning)
-        return self.images(views, part=part), views
+        """The ground truth: the part with its `pores`, on `grid`."""
+        return self._flawed.attenuation(self.energy).resampled(self.grid).data
 
     def residual(self, views: Trajectory, misplace: int | None = None, noise: bool = False) -> np.ndarray:
-        """`reference` minus the reconstruction of the sound part: the streaks and the blur, and perhaps `noise`.
+        """`reference` minus the reconstruction: the streaks and the blur, and perhaps `noise`.
 
         With a number `misplace`, the part is 0.5 mm and 1 degree off. The ways of 0 to 3 differ the most.
         """
-        views = self._placed(views, misplace)
-        images = self._sound(views)
-        return self.reference - self._reconstruct(
-            self.noisy(images, 0, self._binning.prod(), views) if noise else images, views
-        )
+        return self.reference - self._reconstruction(views, misplace, 0 if noise else None)
+
+    def error(self, views: Trajectory, misplace: int | None = None) -> float:
+        """The RMSE within `mask`, with noise."""
+        return self._rmse(self.residual(views, misplace, noise=True))
+
+    def _rmse(self, residual: np.ndarray) -> float:
+        return float(np.sqrt(np.mean(np.square(residual[self.mask]), dtype=float)))
 
     def misplaced(self, views: Trajectory, misplace: int) -> Trajectory:
         """The views as a part sees them that is off in the way `misplace`."""
         return views.transformed(misplacement(self.part, misplace))
 
     def measured(self, views: Trajectory) -> Scan:
-        """The sound part's scan as `art` gets it: without noise, and corrected for beam hardening."""
-        return self._corrected(self.images(views), views)
+        """The scan as `art` gets it: without noise, and corrected for beam hardening."""
+        return self._corrected(self.images(views, part=self._flawed), views)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function` of each item, side by side: one trial simulation is too small to keep several cores busy."""
@@ -158,20 +139,9 @@ class Rehearsal(Trial):
         return tuple(Ball(x, y, z, self.setup.defect_size / 2) for x, y, z in sites)
 
     def scan(self, views: Trajectory, seed: int = 0) -> tuple[Volume, float]:
-        """The reconstruction with `pores` and noise, and its RMSE within `mask`."""
-        views = self._placed(views, None)
-        images = self.images(views, part=replace(self.part, defects=self.pores))
-        values = self._reconstruct(self.noisy(images, seed, self._binning.prod(), views), views)
-        truth = self.reference.copy()
-        for pore in self.pores:
-            window, covered = pore.coverage(self.grid)
-            truth[window] *= 1 - covered
-        return Volume(values, self.grid), float(np.sqrt(np.mean(np.square((values - truth)[self.mask]), dtype=float)))
-
-    def _placed(self, views: Trajectory, misplace: int | None) -> Trajectory:
-        """In scanning order, on which `art` depends."""
-        views = views[short_order(views)]
-        return self._detectors(views if misplace is None else self.misplaced(views, misplace), self._binning)
+        """The reconstruction with noise, of a part that is misplaced as `seed` has it, and its RMSE within `mask`."""
+        values = self._reconstruction(views, UNSEEN + seed, seed)
+        return Volume(values, self.grid), self._rmse(values - self.reference)
 
     def _detectors(self, views: Trajectory, binning: np.ndarray) -> Trajectory:
         """With larger pixels, and cut down to the part's shadow."""
@@ -182,26 +152,30 @@ class Rehearsal(Trial):
         shift = (views.project(ball.center)[0][:, 0] - (real - 1) / 2).clip(-room, room)
         return views.windowed(shift + (real - shape * binning) / 2, shape, binning)
 
-    def _sound(self, views: Trajectory) -> np.ndarray:
-        """Projections without noise. A search meets most views again, so the latest are kept."""
+    def _projections(self, views: Trajectory, seed: int | None) -> np.ndarray:
+        """A search meets most views again, so the latest are kept. A view has the same noise in every plan."""
         keys = [vector.tobytes() for vector in views.vectors]
         images = {key: self._images.pop(key, None) for key in keys}
         if new := [index for index, key in enumerate(keys) if images[key] is None]:
-            made = self.images(views[new])
-            images |= {keys[index]: image.copy() for index, image in zip(new, made, strict=True)}
+            made = self.images(views[new], part=self._flawed)
+            images |= {keys[index]: {None: image.copy()} for index, image in zip(new, made, strict=True)}
+        for index, key in enumerate(keys):
+            if seed is not None and seed not in images[key]:
+                clean, stream = images[key][None], [seed, zlib.crc32(key)]
+                images[key][seed] = self.noisy(clean, stream, self._binning.prod(), views[index])
         self._images |= images
         for key in list(self._images)[: -max(KEPT_PIXELS // math.prod(views.detector_shape), 1)]:
             self._images.pop(key, None)
-        return np.array([images[key] for key in keys])
+        return np.array([images[key][seed] for key in keys])
 
     def _corrected(self, images: np.ndarray, views: Trajectory) -> Scan:
         most = np.float32(np.log(self.setup.rig.photons + 1))  # a real pixel counts no fraction of a photon
         return correct_hardening(self.as_scan(np.minimum(images, most), views))
 
-    def _reconstruct(
-        self, images: np.ndarray, views: Trajectory, start: np.ndarray | None = None, purpose: str = ""
-    ) -> np.ndarray:
-        art, operator = create_plugin("reconstructor", "art").variant(purpose), self.backend(self.grid, views)
+    def _reconstruction(self, views: Trajectory, misplace: int | None, seed: int | None) -> np.ndarray:
+        views = views[short_order(views)]  # `art` depends on the order of the scan
+        views = self._detectors(views if misplace is None else self.misplaced(views, misplace), self._binning)
+        art = create_plugin("reconstructor", "art")
         with show_progress(False):
-            scan = art.prepared(self._corrected(images, views), self.grid)
-            return art.reconstruct(scan, operator, None if start is None else as_tensor(start)).cpu().numpy()
+            scan = art.prepared(self._corrected(self._projections(views, seed), views), self.grid)
+            return art.reconstruct(scan, self.backend(self.grid, views)).cpu().numpy()

@@ -23,7 +23,7 @@ from ctsdk.simulation.exposure import Simulation
 from ctsdk.simulation.scene import Scene
 
 BATCH = 96
-MOST_VOXELS, MOST_VOXEL_VIEWS = 1_500_000, 300_000_000  # of a trial simulation
+MOST_VOXELS, MOST_VOXEL_VIEWS = 1_500_000, 60_000_000  # of a trial simulation
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ class Task(Setup):
     def cost(self, views: Trajectory) -> float:
         """What the `goal` wants small, for any views: the smallest visible pore in mm, or the image's RMSE in 1/mm."""
         if self.goal == "image":
-            return self.rehearsal(len(views)).scan(views)[1]
+            return self.rehearsal(len(views)).error(views, 0)
         return self.visibility.sight(views).smallest()
 
     @cached_property

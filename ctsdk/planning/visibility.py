@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ctsdk._base.filters import sample
+from ctsdk._base.filters import blur, sample
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.inspection.region import SearchRegion
@@ -19,6 +19,7 @@ from ctsdk.simulation.scene import Scene
 POINTS = 1000
 MOST_WINDOWS = 4  # regions that are traced one by one; more are traced together
 BATCH = 128
+EDGE_ERROR = 0.1  # of an edge's power that the registered model leaves; `inspect` counts it as noise
 THIN = 0.05  # of a mean free path: the layer by which a pore's contrast is measured
 
 
@@ -30,6 +31,7 @@ class Visibility:
 
         weight = (photons T μ)² / (gain photons (T + h) + electronic_noise²)
 
+    Where the ray runs along a surface, the registered model's error at that edge adds to the variance.
     The rays are traced through voxels as large as the error of a careful mounting, so that no view is chosen for a
     gap that a misplaced part would close.
 
@@ -58,6 +60,7 @@ class Visibility:
         deep = points[model.buried(points, model.cover(task.defect_size / 2, pixel * near / far))]
         self.buried, self.points = bool(len(deep)), (deep if len(deep) else points)[:POINTS]
         self.part = part.coarsened(ball.radius * np.radians(MISPLACED_DEGREES))
+        self._main = self.part.volumes.argmax()
 
     @cached_property
     def _beam(self) -> Beam:
@@ -74,14 +77,16 @@ class Visibility:
         fractions = np.array([sample(each, task.part.grid.index(points)) for each in task.part.fractions])
         mixtures = np.pad(fractions, ((0, len(task.materials) - len(fractions)), (0, 0)))
         depths = np.abs(views.project(own.center)[1][:, 0]).clip(1e-6)
+        pixels = np.sqrt(views.pixel_size_at(own.center).prod(axis=1))
         weights, photons = np.zeros((2, len(views), len(points)), np.float32)
         for start in range(0, len(views), BATCH):
             batch = slice(start, start + BATCH)
             paths = np.empty((len(mixtures), len(views[batch]), len(points)), np.float32)
+            edges = np.empty(paths.shape[1:], np.float32)
             for group in groups:
-                paths[..., group] = self._paths(views[batch], points[group])
+                paths[..., group], edges[:, group] = self._paths(views[batch], points[group])
             weights[batch], photons[batch] = self._weights(views[batch], points, paths, mixtures, depths[batch])
-        pixels = np.sqrt(views.pixel_size_at(own.center).prod(axis=1))
+            weights[batch] /= 1 + EDGE_ERROR * edges * weights[batch]
         spot, smoothing = rig.spread(views, own.center).spot * depths, rig.detector_blur * depths
         blurs = np.sqrt(spot**2 + smoothing**2 + pixels**2 / 12)
         smoothed = np.sqrt((photons * weights).sum(axis=1) / (weights.sum(axis=1) + 1e-30))  # electronic noise is not
@@ -89,16 +94,22 @@ class Visibility:
         directions = views.directions(own.center)
         return Sight(weights, directions, pixels, blurs, smoothing * smoothed, self._volume, self._box, float(window))
 
-    def _paths(self, views: Trajectory, points: np.ndarray) -> np.ndarray:
-        """(material, view, point): the mm that the ray through each point runs in each material."""
+    def _paths(self, views: Trajectory, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(material, view, point): the mm that the ray through each point runs in each material.
+
+        And (view, point): the power of the edges around that ray, in mm² of the main material.
+        """
         ball, voxel = _around(points), min(self.part.grid.voxel_size)
         distance = max(np.linalg.norm(views.source - ball.center, axis=1).min(), 1.2 * ball.radius + voxel)
-        across = int(2 * ball.radius / np.sqrt(1 - (ball.radius / distance) ** 2) / voxel) + 4
+        across = int(2 * ball.radius / np.sqrt(1 - (ball.radius / distance) ** 2) / voxel) + 8
         windows = views.aimed_at(ball.center, across * voxel, across)
         images = Scene(self.part, windows, self._task.backend, self._task.fixture).paths(slice(None))
-        pixels = windows.project(points)[0].clip(0, across - 1)
-        places = np.concatenate([np.indices(pixels.shape[:2])[0, ..., None], pixels], axis=2, dtype=np.float32)
-        return np.array([sample(each, places) for each in images])
+        places = windows.project(points)[0].clip(0, across - 1)
+        places = np.concatenate([np.indices(places.shape[:2])[0, ..., None], places], axis=2, dtype=np.float32)
+        attenuation = self._beam.attenuation @ self._beam.shares
+        total = np.tensordot(attenuation / attenuation[self._main], images, 1)
+        edges = blur(np.square(total - blur(total, 0.7)), 1.0)
+        return np.array([sample(each, places) for each in images]), sample(edges, places)
 
     def _weights(
         self, views: Trajectory, points: np.ndarray, paths: np.ndarray, mixtures: np.ndarray, depths: np.ndarray

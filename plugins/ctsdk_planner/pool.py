@@ -3,7 +3,7 @@
 import numpy as np
 
 import ctsdk
-from ctsdk_planner.plain import nearest_candidates, ring
+from ctsdk_planner.plain import nearest_candidates, principal_axes, ring
 
 MOST_CANDIDATES = 1000
 RING_VIEWS = 90  # to half a turn
@@ -15,13 +15,13 @@ class Pool:
     `searched` are the indices that a search draws new views from.
     """
 
-    def __init__(self, task: "ctsdk.Task", axes: np.ndarray, k: int, random: np.random.Generator) -> None:
+    def __init__(self, task: "ctsdk.Task", k: int, random: np.random.Generator) -> None:
         self._task, self.views = task, task.candidates
         self._known = {_key(source): index for index, source in enumerate(self.views.source)}
         self.searched = np.sort(random.permutation(len(self.views))[: max(MOST_CANDIDATES, 2 * k)])
         if task.movable:
             # A flat face or a bore is sharp only along rays that touch it, which no candidate does exactly.
-            halves = np.vstack([ring(axis, np.pi / RING_VIEWS, RING_VIEWS) for axis in axes])
+            halves = np.vstack([ring(axis, np.pi / RING_VIEWS, RING_VIEWS) for axis in principal_axes(task.part)])
             views, usable = task.facing(np.where(task.facing(halves)[1][:, None], halves, -halves))
             self.searched = np.union1d(self.searched, self._add(views[usable]))
 
