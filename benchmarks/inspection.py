@@ -40,7 +40,9 @@ def planned(folder, name, selector, views, size=2.0):
     path = folder / f"{name}.{selector}{views}-{size:g}.zarr"
     if path.exists():
         return ctsdk.load(path)
-    return ctsdk.select(gear(name), views, selector=selector, defect_size=size, predict=False, output=path)
+    return ctsdk.select(
+        gear(name), views, selector=selector, goal="image", defect_size=size, predict=False, output=path
+    )
 
 
 def kept(path, compute, *arguments):

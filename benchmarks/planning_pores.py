@@ -8,6 +8,7 @@ About a minute for each part, on one core. It resumes from FOLDER.
 import argparse
 import json
 import warnings
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -70,8 +71,9 @@ def print_table(results):
         found = np.array([depth for depth in depths if depth is not None])
         print(
             f"{key}: {len(found)} of {len(depths)} pores found, {np.sum(found <= 1)} within a pixel in depth (median "
-            f"{np.median(found):.2f}, worst {found.max():.2f}); sound scans: {[r[key]['verdict'] for r in results.values()]}"
+            f"{np.median(found):.2f}, worst {found.max():.2f})"
         )
+    print("Sound scans:", dict(Counter(row["verdict"] for rows in results.values() for row in rows.values())))
 
 
 if __name__ == "__main__":

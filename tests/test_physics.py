@@ -133,3 +133,10 @@ def test_bad_scanner_files_name_the_cause(tmp_path, text, cause):
     (tmp_path / "rig.toml").write_text(text)
     with pytest.raises(ctsdk.CtsdkError, match=f"rig.toml.*{cause}"):
         ctsdk.Scanner.load(tmp_path / "rig.toml")
+
+
+def test_the_kept_table_of_the_default_tube_is_spekpys():
+    from ctsdk.physics.spectrum import Spectrum, tube_table
+
+    kept, made = Spectrum.from_tube(225), Spectrum.from_table(tube_table(225))
+    np.testing.assert_allclose([kept.energies, kept.shares], [made.energies, made.shares], rtol=1e-3, atol=1e-9)

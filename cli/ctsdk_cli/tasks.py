@@ -13,7 +13,7 @@ from ctsdk_cli import common
 def _flags(
     goal: Annotated[
         str | None,
-        typer.Option(metavar="inspect|image", help="The smallest pore (default), or an image without a model."),
+        typer.Option(metavar="inspect|image", help="The smallest pore (select's default), or a plain image."),
     ] = None,
     roi: common.Roi = None,
     scanner: common.Scanner = None,

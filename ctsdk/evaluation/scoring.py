@@ -1,7 +1,7 @@
 """Scoring views on a scan that the planner never saw."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -39,17 +39,14 @@ class Scoring(Trial):
         require_memory(4 * math.prod(views.shape), "The scan of all candidates", "Use fewer `candidates`.")
         return self._reconstruct(self.images(views), views)
 
-    def scores(self, views: Trajectory, seeds: Iterable[int], error: np.ndarray) -> Iterator[dict[str, float]]:
-        """For each seed of the noise, in the regions. `error` is the 4 x 4 matrix by which the part is misplaced."""
+    def score(self, views: Trajectory, seed: int, error: np.ndarray) -> dict[str, float]:
+        """In the regions. `seed` is that of the noise, and `error` the 4 x 4 matrix by which the part is misplaced."""
         undo = np.linalg.inv(error)
         views = views[short_order(views)].transformed(undo)
         images = self.images(views, fixture=self.fixture and self.fixture._replace(pose=undo @ self.fixture.pose))
-        for seed in seeds:
-            values = self._reconstruct(self.noisy(images, [seed, 0, 3]), views)  # a stream that no planner draws from
-            own, true = (
-                measure(values, other, self.grid, self.setup.regions) for other in (self.reference, self.truth)
-            )
-            yield {"rmse": own.rmse, "ssim": own.ssim, "rmse_to_part": true.rmse}
+        values = self._reconstruct(self.noisy(images, [seed, 0, 3]), views)  # a stream that no planner draws from
+        own, true = (measure(values, other, self.grid, self.setup.regions) for other in (self.reference, self.truth))
+        return {"rmse": own.rmse, "ssim": own.ssim, "rmse_to_part": true.rmse}
 
     def _reconstruct(self, images: np.ndarray, views: Trajectory) -> np.ndarray:
         with show_progress(False):

@@ -19,12 +19,12 @@ from ctsdk.interfaces.registry import check_settings, create_plugin
 from ctsdk.io.guard import claim, guarded
 from ctsdk.parts.making import as_part
 from ctsdk.planning.misplacing import misplacement
+from ctsdk.planning.plain import PLAIN, plain_scans
 from ctsdk.planning.selecting import DEFAULT_SELECTOR
 from ctsdk.planning.selector import Selector
 from ctsdk.planning.settings import TaskSettings, make_task
 from ctsdk.planning.task import Task
 
-PLAIN = ("uniform", "circle")
 MOST_SEEDS = 1000
 
 
@@ -42,15 +42,16 @@ def evaluate_selectors(
     force: bool = False,
     **settings: Unpack[TaskSettings],
 ) -> dict[str, Any]:
-    """Score selectors beside `uniform` and the best of three circles, on scans that none of them saw.
+    """Score selectors beside `uniform` and the best circle, on scans that none of them saw.
 
-    Each plans once for each part and `k`. Its views are then scanned with a pore, `seeds` draws of the noise, and
-    with `misplace` the part 0.5 mm and 1 degree off. `settings` are the `TaskSettings`, such as `roi`.
+    Each plans once for each part and `k`. Its views are then scanned with a pore `seeds` times, each with its own
+    noise, and with `misplace` the part 0.5 mm and 1 degree off in its own way. `settings` are the `TaskSettings`, such
+    as `roi`. The scores are those of an image, so the `goal` is "image" unless it is given.
     """
     if not 1 <= seeds <= MOST_SEEDS:
         raise CtsdkError(f"`seeds` must be from 1 to {MOST_SEEDS}, not {seeds}.")
     claim(output, force, [".csv"])
-    options = settings.get("options")
+    options, settings["goal"] = settings.get("options"), settings.get("goal") or "image"
     making = {key: settings.pop(key, None) for key in ("material", "units", "voxel_size")}  # type: ignore[misc]
     others = [each for each in plugins if not isinstance(each, str) or each.lower() not in PLAIN]
     others = others if plugins or models else [DEFAULT_SELECTOR]
@@ -73,18 +74,20 @@ def evaluate_selectors(
         ]
         scoring = Scoring(task, inside or task.rehearsal(1).pores)
         for count in listed(k):
-            error = misplacement(task.part, [seed, count, 2]) if misplace else np.eye(4)
-            scores = _scores(task, scoring, selectors, count, range(seed, seed + seeds), error)
+            drawn = range(seed, seed + seeds)
+            errors = {each: misplacement(task.part, [each, count, 2]) if misplace else np.eye(4) for each in drawn}
+            scores = _scores(task, scoring, selectors, count, errors)
             rows += [case | {"k": count} | row for row in scores]
     write_rows(output, rows, force)
     return {"cases": len(parts) * len(listed(k)), "means": summarize(rows), "rows": rows}
 
 
 def _scores(
-    task: Task, scoring: Scoring, selectors: Mapping[str, Selector], k: int, seeds: range, error: np.ndarray
+    task: Task, scoring: Scoring, selectors: Mapping[str, Selector], k: int, errors: Mapping[int, np.ndarray]
 ) -> Iterator[dict[str, Any]]:
-    circle = create_plugin("selector", "circle")
-    circles = {f"circle {axis}": circle.variant(axis) for axis in circle.variants}
+    """`errors` are the misplacements, by seed."""
+    circle, seeds = create_plugin("selector", "circle"), list(errors)
+    circles = {name: circle.variant(name.split()[1]) for name in plain_scans(task, k) if name != "uniform"}
     everyone, rows = {"uniform": create_plugin("selector", "uniform"), **circles, **selectors}, {}
     for name in track(list(everyone), f"Scoring {k} views"):
         with show_progress(False):
@@ -92,8 +95,8 @@ def _scores(
             # A task of its own, so that no selector's time is shortened by what another computed.
             selection = everyone[name].checked(replace(task), k, seeds[0])
             seconds = time.perf_counter() - started
-            scores = scoring.scores(task.views(selection), seeds, error)
-            rows[name] = [{"seed": seed, **row, "seconds": seconds} for seed, row in zip(seeds, scores, strict=True)]
+            views = task.views(selection)
+            rows[name] = [{"seed": s, **scoring.score(views, s, errors[s]), "seconds": seconds} for s in seeds]
     best = min(circles, key=lambda name: sum(row["rmse"] for row in rows[name]))
     for name in ("uniform", best, *selectors):
         yield from ({"method": "circle" if name == best else name, **row} for row in rows[name])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from pathlib import Path
 
 import numpy as np
 
@@ -52,10 +53,16 @@ class Spectrum:
 
 @lru_cache(maxsize=32)
 def _tube(voltage: float, filters: tuple[tuple[str, float], ...]) -> Spectrum:
+    # SpekPy takes two seconds to start, so its table for the default scanner is kept.
+    table = np.loadtxt(Path(__file__).with_name("tube_225kv.txt")) if voltage == 225 else tube_table(voltage)
+    return Spectrum.from_table(table, dict(filters))
+
+
+def tube_table(voltage: float) -> np.ndarray:
+    """Rows of keV and photons, from a tungsten anode at 12 degrees."""
     import spekpy
 
-    tube = spekpy.Spek(kvp=voltage, th=12, dk=1 if voltage > 50 else 0.5)
-    return Spectrum.from_table(np.column_stack(tube.get_spectrum()), dict(filters))
+    return np.column_stack(spekpy.Spek(kvp=voltage, th=12, dk=1 if voltage > 50 else 0.5).get_spectrum())
 
 
 class Beam:

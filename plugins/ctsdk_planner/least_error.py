@@ -20,7 +20,7 @@ from ctsdk_planner.pool import Pool
 
 SEEN, UNSEEN = (0, 1), (2, 3)  # the misplacements that the search tries, and those that judge its result
 OFFERED, WINDOW_PIXELS = 240, 1e6  # the most views that a round may put in, and their pixels
-WORK, VIEW_WORK, MOST_ROUNDS = 2.5e8, 3e5, 10  # voxels times views over all rounds, and what a view costs beyond them
+WORK, VIEW_WORK, MOST_ROUNDS = 2.5e8, 3e5, 24  # voxels times views over all rounds, and what a view costs beyond them
 OPEN_SHARE = 0.25  # of a plan's views may be exchanged in one round
 CLOSE = 1.25  # a plain scan with more than this times the least squared error is tried no further
 
