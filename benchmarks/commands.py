@@ -31,6 +31,7 @@ SCALED = {
     "select": ("1,000 candidates", f"{PLAN} -k {{k}} --candidates {{thousand}} -o auto.zarr"),
     "select, pulp": ("1,000 candidates", f"{PLAN} -k {{k}} --candidates {{thousand}} --selector pulp --no-predict"),
     "simulate": ("100 views", "simulate --object gear.zarr --plan circle.zarr -o scan.zarr"),
+    "select, ranking": ("100 views", "select --object scan.zarr -k 5 --selector ranking -o ranked.zarr"),
     "info": ("100 views", "info scan.zarr"),
     "reconstruct": ("100 views", COARSE),
     "reconstruct, fdk": ("100 views", f"{COARSE} --method fdk"),

@@ -7,7 +7,6 @@ Everything slow is kept in FOLDER, so a stopped run goes on where it was.
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,27 +22,24 @@ def kept(path: Path, function, *arguments, **keywords):
     return ctsdk.load(path) if path.exists() else function(*arguments, **keywords, output=path)
 
 
-def train(folder: Path, preset: str) -> dict[str, Path]:
+def train(folder: Path, preset: str) -> Path:
     parts = {folder / f"{gear}-{variant}.zarr": (gear, variant) for gear in GEARS for variant in range(TEST_VARIANT)}
     for path, (gear, variant) in parts.items():
         kept(path, ctsdk.phantom, gear, variant)
-    models = {"prediction": {}, "untrained": {"steps": 1, "learning_rate": 0, "embedding_rate": 0}}
-    for name, settings in models.items():
-        options = {f"ranking.{key}": value for key, value in {"examples": str(folder / "examples"), **settings}.items()}
-        ctsdk.train(
-            "selector", list(parts), folder / name, k=K, scanner="paper", preset=preset, options=options, resume=True
-        )
-    return {name: folder / name for name in models}
+    model, options = folder / "prediction", {"ranking.examples": str(folder / "examples")}
+    ctsdk.train("selector", list(parts), model, k=K, scanner="paper", preset=preset, options=options, resume=True)
+    return model
 
 
-def reconstructions(folder: Path, gear: str, models: dict[str, Path]) -> tuple[ctsdk.Part, dict[str, ctsdk.Volume]]:
+def reconstructions(folder: Path, gear: str, model: Path) -> tuple[ctsdk.Part, dict[str, ctsdk.Volume]]:
     """The networks see only the scan of all views, which has the pore and noise that no training saw."""
     part = ctsdk.phantom(gear, TEST_VARIANT)
     label = kept(folder / f"{gear}.label.zarr", ctsdk.select, part, K, selector="pulp", scanner="paper")
-    everything = replace(label, indices=np.arange(len(label.candidates)))
+    everything = ctsdk.Plan(label.candidates, np.arange(len(label.candidates)), label.scanner, label.part_pose)
     scan = kept(folder / f"{gear}.scan.zarr", ctsdk.simulate, part, everything, seed=1)
     volumes = {"reference": kept(folder / f"{gear}.reference.zarr", ctsdk.reconstruct, scan, iterations=3)}
-    plans = {"label": label} | {name: ctsdk.select(scan, K, model=model) for name, model in models.items()}
+    plans = {"label": label, "prediction": ctsdk.select(scan, K, model=model)}
+    plans["bundled"] = ctsdk.select(scan, K, selector="ranking")
     plans["uniform"] = ctsdk.select(part, K, selector="uniform", scanner="paper")
     volumes |= {name: ctsdk.reconstruct(scan, plan=plan, iterations=3) for name, plan in plans.items()}
     volumes["random"] = ctsdk.reconstruct(scan[np.random.default_rng(0).choice(len(scan), K, False)], iterations=3)
@@ -75,17 +71,18 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--preset", default="laptop", help="laptop, or paper, which needs a GPU to finish")
     arguments = parser.parse_args()
-    models = train(arguments.folder, arguments.preset)
-    columns = ["label", "prediction", "untrained", "uniform", "circle", "random"]
+    model = train(arguments.folder, arguments.preset)
+    columns = ["label", "prediction", "bundled", "uniform", "circle", "random"]
     lines = ["| RMSE in 1/m, SSIM | " + " | ".join(columns) + " |", "|---" * (len(columns) + 1) + "|"]
+    print("\n".join(lines))
     for gear in GEARS:
-        part, volumes = reconstructions(arguments.folder, gear, models)
+        part, volumes = reconstructions(arguments.folder, gear, model)
         scores = [ctsdk.compare(volumes[name], volumes["reference"], roi=part.regions) for name in columns]
         lines.append(f"| {gear} | " + " | ".join(f"{1000 * s.rmse:.2f}, {s.ssim:.3f}" for s in scores) + " |")
+        print(lines[-1], flush=True)
         if gear == GEARS[0]:
             figure_2(part, volumes).savefig(arguments.folder / "figure-2.png", dpi=100)
     (arguments.folder / "table-1.md").write_text("\n".join(lines) + "\n")
-    print("\n".join(lines))
 
 
 if __name__ == "__main__":

@@ -47,19 +47,19 @@ def test_prepare_gives_the_serial_dataset(workers, tmp_path, monkeypatch):
 def test_labelling_gives_the_serial_examples(workers, gear, tmp_path, monkeypatch):
     import torch
 
-    from ctsdk_ranking import examples
+    from ctsdk_ranking.rated_parts import rated_parts
     from ctsdk_ranking.settings import RankingSettings
 
     (tmp_path / "rig.toml").write_text("detector_shape = [40, 40]\nspectrum = [[100, 1]]")
-    settings = RankingSettings(k=5, candidates=30, defect_size=10, scanner=str(tmp_path / "rig.toml"))
+    settings = RankingSettings(candidates=30, defect_size=10, scanner=str(tmp_path / "rig.toml"))
     request = partial(
         ctsdk.TrainingRequest, [ctsdk.save(gear, tmp_path / "gear.zarr")], settings, [], torch.device("cpu"), 0
     )
-    (here,) = examples.examples(request(tmp_path / "here"))
+    (here,), _ = rated_parts(request(tmp_path / "here"), 0)
     monkeypatch.setattr(ctsdk.Task, "projections", None)  # in this process, not in the workers
-    (there,) = examples.examples(request(tmp_path / "there", scheduler=workers.scheduler.address))
-    assert here.target[:].sum() == 5 and np.array_equal(here.target[:], there.target[:])
-    assert np.array_equal(here.pictures[:], there.pictures[:])
+    (there,), _ = rated_parts(request(tmp_path / "there", scheduler=workers.scheduler.address), 0)
+    assert here.worth.shape == (1, 30) and np.array_equal(here.worth, there.worth)
+    assert all(map(np.array_equal, here.seen, there.seen))
 
 
 def test_a_simulation_survives_a_killed_worker(workers, gear, plan, scan, tmp_path, monkeypatch):

@@ -1,3 +1,5 @@
+"""The paper's ResNet, with its soft rank and its losses. test_rater.py has the default network."""
+
 import json
 from dataclasses import replace
 from functools import partial
@@ -10,10 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ctsdk
-from ctsdk_ranking import examples
 from ctsdk_ranking.inputs import pictures
 from ctsdk_ranking.losses import back_projections, error_gram, label_loss, reconstruction_loss
-from ctsdk_ranking.network import Scorer, backpropagate, score
+from ctsdk_ranking.resnet import Scorer, backpropagate, score
 from ctsdk_ranking.soft_rank import chances, choose, soft_rank
 from truth import Blob, error
 
@@ -125,12 +126,12 @@ def trainer(tmp_path_factory, gear):
     ctsdk.save(gear, folder / "gear.zarr")
     small = {"pretrained": False, "epochs": 12, "defect_size": 8, "embedding_rate": 0.003}
 
-    def train(name, resume=False, **settings):
+    def train(name, **settings):
         options = {
             f"ranking.{key}": value for key, value in {**small, "examples": str(folder / "ex"), **settings}.items()
         }
         rig = {"k": 10, "scanner": folder / "rig.toml", "candidates": 60}
-        return ctsdk.train("selector", folder / "gear.zarr", folder / name, **rig, options=options, resume=resume)
+        return ctsdk.train("selector", folder / "gear.zarr", folder / name, **rig, options=options)
 
     train.choose = partial(ctsdk.select, scanner=folder / "rig.toml", candidates=60, defect_size=8, predict=False)
     return train
@@ -138,7 +139,7 @@ def trainer(tmp_path_factory, gear):
 
 @pytest.fixture(scope="module")
 def trained(trainer):
-    return trainer("model", checkpoint_every=4)
+    return trainer("model", loss="label")
 
 
 @pytest.mark.filterwarnings("error::ctsdk.CtsdkWarning")
@@ -155,24 +156,21 @@ def test_a_model_learns_its_label_and_selects_from_a_part_or_a_scan(trainer, tra
         ctsdk.select(scan, 10)
 
 
-def test_an_interrupted_training_resumes_without_simulating_again(trainer, trained, monkeypatch):
-    from ctsdk_ranking.training import RankingJob
-
-    monkeypatch.setattr(examples, "batches", None)
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(RankingJob, "rate", lambda job, step: (1 - step / job.steps) * (1 // (step < 9)))
-        trainer("broken", checkpoint_every=4)
-    resumed = trainer("broken", resume=True, checkpoint_every=4)
-    assert ctsdk.training.fingerprint(resumed.model) == ctsdk.training.fingerprint(trained.model)
-
-
 def test_a_model_says_when_it_is_used_outside_its_training(trainer, trained, gear):
     assert json.loads((trained.model / "model.json").read_text())["model"]["parts"][0]["name"] == "gear.zarr"
     steel = replace(gear, materials=(ctsdk.Material.parse("steel"),))
     with pytest.warns(ctsdk.CtsdkWarning, match=r"k is 5, not 10; the number of candidates is 30.*part is unlike"):
         trainer.choose(steel, 5, model=trained.model, candidates=30)
-    with pytest.raises(ctsdk.CtsdkError, match="ctsdk train selector"):
-        trainer.choose(gear, 5, selector="ranking")
+    with pytest.raises(ctsdk.CtsdkError, match=r"Leave out ranking\.spacing"):
+        trainer.choose(gear, 10, model=trained.model, options={"ranking.spacing": 5})
+
+
+def test_a_model_is_described_as_the_first_release_did(trained):
+    from safetensors.torch import load_file
+
+    assert ctsdk.training.describe(trained.model)["model"].keys() == {"k", "crop", "embedding", "parts"}
+    names = load_file(trained.model / "weights.safetensors").keys()
+    assert {name.split(".")[0] for name in names} == {"resnet", "head", "embedding"}
 
 
 def test_labels_can_come_from_any_selector(trainer, gear):
@@ -185,12 +183,3 @@ def test_the_reconstruction_loss_falls_without_a_label(trainer):
     history = trainer("unlabelled", loss="reconstruction", epochs=24, checkpoint_every=6).history
     random_choice = (1 - 10 / 60) / 10
     assert history[-1]["error"] < 0.7 * min(history[0]["error"], random_choice)
-
-
-@pytest.mark.filterwarnings("ignore::ctsdk.CtsdkWarning")
-class TestRanking(ctsdk.testing.SelectorContract):
-    name = "ranking"
-
-    @pytest.fixture
-    def model(self, trained):
-        return trained.model

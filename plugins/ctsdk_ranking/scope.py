@@ -1,11 +1,14 @@
 """What a model was trained for, and how a task differs from that."""
 
 import hashlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import ctsdk
+
+if TYPE_CHECKING:
+    from ctsdk_ranking.shadows import Shadows
 
 
 def part_record(task: "ctsdk.Task") -> dict[str, Any]:
@@ -37,7 +40,7 @@ def scanner_record(task: "ctsdk.Task") -> dict[str, Any]:
 
 
 def differences(trained: dict[str, Any], task: "ctsdk.Task", k: int) -> list[str]:
-    """Each way in which the task lies outside the training."""
+    """Each way in which the task lies outside a ResNet's training."""
     found = [] if k == trained["k"] else [f"k is {k}, not {trained['k']}"]
     for key, value in scanner_record(task).items():
         known = [part["scanner"][key] for part in trained["parts"]]
@@ -61,4 +64,21 @@ def differences(trained: dict[str, Any], task: "ctsdk.Task", k: int) -> list[str
         not min(radii) / 1.5 <= radius <= 1.5 * max(radii) for radius in [b.radius for b in task.regions] or [np.inf]
     ):
         found.append("the region's size differs from those it learned")
+    return found
+
+
+def attenuation_range(seen: "Shadows") -> list[float]:
+    """The least and the most, over the regions, that a region's shadow reaches in the view where it is faintest."""
+    faintest = np.quantile(seen.cells, 0.95, axis=2).min(axis=1, where=seen.alive > 0.5, initial=np.inf)
+    return [float(f"{value:.3g}") for value in (faintest.min(), faintest.max())]
+
+
+def rater_differences(trained: dict[str, Any], seen: "Shadows") -> list[str]:
+    """The same for a rater, which knows nothing of k, shapes or scanners."""
+    (least, most), (low, high) = attenuation_range(seen), trained["attenuation"]
+    found = []
+    if least < low / 1.5:
+        found.append(f"a region's line integrals are as low as {least:.2g}, not {low:.2g}, so it may lie in air")
+    if most > 1.5 * high:
+        found.append(f"a region's line integrals are over {most:.2g} in every view, not {high:.2g}")
     return found

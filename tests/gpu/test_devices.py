@@ -43,10 +43,11 @@ def test_planning_and_simulating(selector, small_gear, pretend):
     assert plan.made_by["options"]["projector"] == "astra" and error(gpu.projections, cpu.projections) < 0.1
 
 
-def test_ranking_trains_and_selects(small_gear, tmp_path):
+@pytest.mark.parametrize("loss", ["detectability", "label"])
+def test_ranking_trains_and_selects(loss, small_gear, tmp_path):
     (tmp_path / "rig.toml").write_text("detector_shape = [20, 22]\nspectrum = [[100, 1]]")
     task, part = {"scanner": tmp_path / "rig.toml", "candidates": 6}, ctsdk.save(small_gear, tmp_path / "gear.zarr")
-    settings = {"pretrained": False, "steps": 1, "defect_size": 20, "precision": "float32"}
+    settings = {"loss": loss, "pretrained": False, "steps": 1, "defect_size": 20, "precision": "float32"}
     options = {f"ranking.{key}": value for key, value in settings.items()}
     ctsdk.train("selector", part, tmp_path / "model", k=2, **task, options=options, device="cuda")
     cpu, gpu = (

@@ -78,3 +78,20 @@ def test_generation_gives_the_cpus_volume(device):
         pytest.skip(f"there is no {device} device")
     cpu, gpu = (ctsdk.generate(*example_radiographs(), generator="unet", device=one).volume for one in ("cpu", device))
     assert np.abs(gpu.data.astype(float) - cpu.data).mean() < 2  # HU
+
+
+def test_ranking_trains_and_selects_on_cuda(gear, tmp_path):
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("there is no cuda device")
+    (tmp_path / "rig.toml").write_text("detector_shape = [96, 96]")
+    task, part = {"scanner": tmp_path / "rig.toml", "candidates": 200}, ctsdk.save(gear, tmp_path / "gear.zarr")
+    options = {"ranking.defect_size": 6, "ranking.random_parts": 2}
+    model = ctsdk.train("selector", part, tmp_path / "model", **task, options=options, device="cuda").model
+    cpu, gpu = (
+        ctsdk.select(part, 20, model=model, **task, defect_size=6, projector="cpu", device=device, predict=False)
+        for device in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(gpu.scores, cpu.scores, atol=1e-3)
+    assert np.corrcoef(gpu.scores, ctsdk.make_task(part, **task, defect_size=6).detectability)[0, 1] > 0.95

@@ -19,7 +19,7 @@ def train(plugin, dataset, inputs, folder, batch):
     settings, flags = {"steps": 2, "batch": batch, "precision": "float32"}, {"preset": "tiny"}
     if plugin == "ranking":
         dataset, flags = sorted(inputs.glob("*.zarr")), {"k": 4, "candidates": 12, "scanner": inputs / "rig.toml"}
-        settings |= {"pretrained": False, "defect_size": 12, "labels": "uniform"}
+        settings |= {"defect_size": 12}
     else:
         settings |= {"holdout": 0}
     uses = [folder / "vqgan", folder / "unet"] if plugin == "gpt" else []
