@@ -44,6 +44,16 @@ class Volume:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(np.asarray(self.data), dtype=dtype, copy=copy)
 
+    @property
+    def in_hounsfield_units(self) -> bool:
+        """Whether its unit is HU or, if its file gives none, a hundredth of it or more is air at about -1000."""
+        if self.unit is not None:
+            return self.unit == "HU"
+        some = np.asarray(self.data[:: self.grid.shape[0] // 8 + 1], np.float32)
+        # Noise about 0 would have as many values around -500 and +1000.
+        air, halfway, mirrored = (float(np.mean(np.abs(some - level) < 150)) for level in (-950, -500, 950))
+        return air > max(0.01, halfway, mirrored)
+
     def description(self) -> dict[str, Any]:
         """What a file must keep beside the values and the grid, as JSON."""
         return {"unit": self.unit, "placed": self.placed, "notice": self.notice, "metadata": self.metadata}

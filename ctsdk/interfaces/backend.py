@@ -32,7 +32,7 @@ class Backend:
             raise self.plugin.fault(f"a {type(operator).__name__}, not a ctsdk.Operator")
         if operator.grid != grid or operator.views.shape != views.shape:
             raise self.plugin.fault("an operator of another grid or shape than was asked for")
-        operator.maker = self.plugin
+        operator.maker, operator._remake = self.plugin, self
         return operator
 
 

@@ -10,16 +10,24 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 import numpy as np
 
 from ctsdk._base.errors import CtsdkError
+from ctsdk.data.volume import Volume
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.interfaces.plugin import Plugin
+from ctsdk.interfaces.registry import create_plugin
+from ctsdk.interfaces.slopes import REACH, slope_moments
+from ctsdk.interfaces.transposed import Transposed, linear_operator
 
 if TYPE_CHECKING:
+    from scipy.sparse.linalg import LinearOperator
     from torch import Tensor
 
 Values = TypeVar("Values", np.ndarray, "Tensor")  # the caller gets back the kind that it gave
 Array = Any  # either kind, as the backend's device decides
 Kernel = Callable[[Array, Array], Any]
+
+KERNELS = {"forward": "_forward", "adjoint": "_add_adjoint", "spread": "_add_falling", "gather": "_gather"}
+TO_PROJECTIONS = ("forward", "gather")
 
 
 def is_tensor(value: Any) -> bool:
@@ -33,7 +41,7 @@ class Operator(ABC):
         p = A x,    p_i = ∫ x dl along ray i
 
     `ctsdk.projector` makes one, and indexing it picks views. A NumPy array gives a NumPy array, and a tensor gives a
-    tensor with gradients. Results are float32.
+    tensor with gradients, also under torch.func. Any leading axes are a batch. Results are float32.
 
     A backend writes `_forward` and `_add_adjoint`. They get contiguous float32 data:
     NumPy arrays if `device` is "cpu", and otherwise tensors on that device.
@@ -58,9 +66,12 @@ class Operator(ABC):
     maker: "Projector | None" = None
     """The plugin that made it, which is named if a result is faulty."""
 
+    _remake: "Callable[[Grid, Trajectory], Operator] | None" = None  # the backend that made it
+
     def __init__(self, grid: Grid, views: Trajectory, device: str = "cpu") -> None:
         self.grid, self.views, self.device = grid, views, device
-        # Both are shared with subsets.
+        # These are shared with subsets.
+        self._wider: list[Operator] = []
         self._spare: list[Array] = []
         self._tried: set[str] = set()
 
@@ -96,6 +107,18 @@ class Operator(ABC):
             single /= (x + y + z).clip(1e-6) ** 2
             out += single
 
+    def _gather(self, volume: Array, out: Array) -> None:
+        """Overwrite `out` with the transpose of `_add_falling`. This is right for smooth data; a backend may be exact.
+
+        With F a view's frame and r the ray to a pixel, rays run |r| x voxel volume / (|det F| depth²) mm in a voxel.
+        """
+        self._forward(volume, out)
+        pixels = np.concatenate([np.indices(shape := self.views.detector_shape), np.ones((1, *shape))])
+        for image, frame in zip(out, self.views.frames, strict=True):
+            lengths = np.linalg.norm(np.tensordot(frame, pixels, 1), axis=0) * math.prod(self.grid.voxel_size)
+            weights = (abs(np.linalg.det(frame)) / lengths).astype(np.float32)
+            image *= image.new_tensor(weights) if is_tensor(image) else weights
+
     def __len__(self) -> int:
         return len(self.views)
 
@@ -112,32 +135,79 @@ class Operator(ABC):
         other.views = views
         return other
 
-    def forward(self, volume: Values, out: Values | None = None) -> Values:
-        """(z, y, x) values to (view, row, col) line integrals, in value x mm."""
-        if self._needs_gradient(volume, out):
+    def forward(self, volume: Values, out: Values | None = None, *, vectors: Any = None) -> Values:
+        """Project (..., z, y, x) values to (..., view, row, col) line integrals, in value x mm.
+
+        Args:
+            volume: One volume or a batch.
+            out: Where to write the result. No gradient passes through it.
+            vectors: (n, 12) views to use in place of the operator's, with its detector's shape. A tensor gets
+                gradients, and makes the result a tensor.
+
+        Returns:
+            The line integrals.
+        """
+        if isinstance(volume, Volume) and volume.in_hounsfield_units:
+            raise CtsdkError(
+                "This volume is in HU, in which air is -1000, so its line integrals mean nothing. "
+                "Project its attenuation: ctsdk.import_part(volume).attenuation(70), at 70 keV."
+            )
+        if _as_layer(out, volume, vectors):
             from ctsdk.interfaces.gradients import Linear
 
-            return Linear.apply(volume, self.forward, self.adjoint)
-        return self._apply("forward", self._forward, volume, out)
+            rows = None if vectors is None else _as_input(vectors, np.float64)
+            return Linear.apply(_as_input(volume, np.float32), rows, self, "forward")
+        return self._moved(vectors)._mapped("forward", volume, out)
 
     __call__ = forward
 
     def adjoint(self, projections: Values, out: Values | None = None, accumulate: bool = False) -> Values:
-        """The transpose of `forward`. With `accumulate` it is added to `out`."""
-        if self._needs_gradient(projections, out):
+        """The transpose of `forward`, also of a batch. With `accumulate` it is added to `out`."""
+        if _as_layer(out, projections):
             from ctsdk.interfaces.gradients import Linear
 
-            return Linear.apply(projections, self.adjoint, self.forward)
-        return self._apply("adjoint", self._add_adjoint, projections, out, clear=out is not None and not accumulate)
+            return Linear.apply(projections, None, self, "adjoint")
+        return self._mapped("adjoint", projections, out, clear=out is not None and not accumulate)
+
+    @property
+    def T(self) -> Transposed:
+        """The transpose: `A.T(projections)` is `A.adjoint(projections)`, and `A.T.T` is A."""
+        return Transposed(self)
+
+    def linear_operator(self) -> "LinearOperator":
+        """The operator for the solvers of `scipy.sparse.linalg`, between flattened volumes and projections."""
+        return linear_operator(self)
+
+    def fdk(self, projections: Values, filter: str = "ramp") -> Values:
+        """Filtered back projection of a circular scan, as a layer: it takes batches, and passes gradients.
+
+        Args:
+            projections: (..., view, row, col) line integrals.
+            filter: "ramp", "shepp-logan", "cosine" or "hann".
+
+        Returns:
+            The (..., z, y, x) attenuation.
+        """
+        images = _as_input(projections, np.float32)
+        _batch_shape(images, self.views.shape, "projections")
+        volume = create_plugin("reconstructor", "fdk", {"fdk.filter": filter}).layer(images.float(), self)
+        return volume if is_tensor(projections) else volume.numpy()
 
     def spread(
         self, projections: Values, out: Values | None = None, minimum: float = -np.inf, falloff: bool = False
     ) -> Values:
         """Add to each voxel of `out` the value on which it lands in each view, then raise it to `minimum`.
 
-        This is the voxel-driven back projection of ART and FDK. It is not the adjoint, and has no gradient.
+        This is the voxel-driven back projection of ART and FDK. It is not the adjoint.
         `falloff` adds FDK's distance weight: one over the square of the voxel's depth (`Trajectory.project`).
+        Only that, without `out` and `minimum`, takes batches and passes gradients.
         """
+        if falloff and out is None and minimum == -np.inf:
+            if not is_tensor(projections):
+                return self._mapped("spread", projections, None)
+            from ctsdk.interfaces.gradients import Linear
+
+            return Linear.apply(projections, None, self, "spread")
 
         def add(images: Array, volume: Array) -> None:
             if not falloff:
@@ -164,16 +234,46 @@ class Operator(ABC):
         left, right = np.sum(self.forward(x) * y, dtype=float), np.sum(x * self.adjoint(y), dtype=float)
         return float(abs(left - right) / max(left, right, 1e-30))
 
-    @staticmethod
-    def _needs_gradient(data: Array, out: Array) -> bool:
-        needed = is_tensor(data) and data.requires_grad and sys.modules["torch"].is_grad_enabled()
-        if needed and out is not None:
-            raise CtsdkError("Gradients cannot flow through out=. Leave it out, or detach the input.")
-        return needed
+    def _moved(self, vectors: Any) -> Self:
+        if vectors is None:
+            return self
+        rows = vectors.detach().cpu().double().numpy() if is_tensor(vectors) else vectors
+        if np.ndim(rows) != 2:
+            raise CtsdkError(f"`vectors` need the shape (n, 12), not {np.shape(rows)}. For a batch, use torch.vmap.")
+        return self.with_views(Trajectory.from_vectors(rows, self.views.detector_shape))
+
+    def _padded(self) -> "Operator":
+        """The same views, on a grid with room for the slopes at this one's edges."""
+        if self._remake is None:
+            raise CtsdkError("Gradients by `vectors` need an operator that `ctsdk.projector` made.")
+        if not self._wider:
+            grid = Grid(np.add(self.grid.shape, 2 * REACH), self.grid.voxel_size, self.grid.center)
+            self._wider.append(self._remake(grid, self.views))
+        return self._wider[0].with_views(self.views)
+
+    def _slope_moments(self, padded: "Tensor", volume: "Tensor") -> np.ndarray:
+        """See `slopes.slope_moments`. A backend may have a faster way."""
+        return slope_moments(padded, volume)
+
+    def _mapped(self, call: str, data: Array, out: Array, clear: bool = False) -> Array:
+        """One of the linear maps, on a batch too, without gradients."""
+        kernel, transposed = getattr(self, KERNELS[call]), call not in TO_PROJECTIONS
+        given, made = (self.views.shape, self.grid.shape) if transposed else (self.grid.shape, self.views.shape)
+        data = data if is_tensor(data) else np.asarray(data)
+        if not (batch := _batch_shape(data, given, "projections" if transposed else "volume")):
+            return self._apply(call, kernel, data, out, clear)
+        if out is None:
+            shape, torch = (*batch, *made), sys.modules.get("torch") if is_tensor(data) else None
+            out = torch.zeros(shape, dtype=torch.float32, device=data.device) if torch else np.zeros(shape, np.float32)
+        if tuple(np.shape(out)) != (*batch, *made):
+            raise CtsdkError(f"The shape of the output must be {(*batch, *made)}, not {tuple(np.shape(out))}.")
+        for index in np.ndindex(batch):
+            self._apply(call, kernel, data[index], out[index], clear)
+        return out
 
     def _apply(self, call: str, kernel: Kernel, data: Array, out: Array, clear: bool = False) -> Array:
         """Run `kernel` on the data in the backend's form, and give back its result in the caller's."""
-        if call == "forward":
+        if call in TO_PROJECTIONS:
             source = _native(data, self.grid.shape, "volume", self.device)
             target = _target(out, self.views.shape, self._projections_device(data if out is None else out))
         else:
@@ -185,7 +285,7 @@ class Operator(ABC):
             kernel(source, target)
         else:
             # Only the first call is checked, since ART makes thousands and a check is a pass over the volume.
-            _try(self.maker, call, kernel, source, target, keeps=out is not None and call != "forward")
+            _try(self.maker, call, kernel, source, target, keeps=out is not None and call not in TO_PROJECTIONS)
             self._tried.add(call)
         return _deliver(target, data, out)
 
@@ -201,6 +301,26 @@ class Operator(ABC):
         if not self._spare:
             self._spare += [self._zeros(self.grid.shape) for _ in range(2)]
         return self._spare
+
+
+def _as_layer(out: Array, *inputs: Array) -> bool:
+    """Whether a call goes through torch's autograd. Inside a transform of torch.func, any tensor may need that."""
+    tensors = list(filter(is_tensor, inputs))
+    if out is not None and any(t.requires_grad for t in tensors) and sys.modules["torch"].is_grad_enabled():
+        raise CtsdkError("Gradients cannot flow through out=. Leave it out, or detach the input.")
+    return out is None and bool(tensors)
+
+
+def _as_input(data: Array, kind: type) -> Any:
+    return data if is_tensor(data) else as_tensor(np.ascontiguousarray(data, kind))
+
+
+def _batch_shape(data: Array, shape: tuple[int, ...], name: str) -> tuple[int, ...]:
+    if tuple(data.shape[-3:]) != shape:
+        raise CtsdkError(
+            f"The shape of the {name} must be {shape}, not {tuple(data.shape)}. The axes of a batch come before those."
+        )
+    return tuple(data.shape[:-3])
 
 
 def _try(maker: "Projector", call: str, kernel: Kernel, source: Array, target: Array, keeps: bool) -> None:

@@ -57,11 +57,7 @@ def exchange(virtuals: np.ndarray, samples: np.ndarray, images: np.ndarray, top:
                 upper = start + uintp(p) * pitch + uintp(q)
                 lower = upper + pitch
                 if back:
-                    a, b = pixels[col] * length * (ONE - down), pixels[col] * length * down
-                    samples[upper] += a * (ONE - right)
-                    samples[upper + one] += a * right
-                    samples[lower] += b * (ONE - right)
-                    samples[lower + one] += b * right
+                    splat(samples, upper, lower, one, down, right, pixels[col] * length)
                 else:
                     pixels[col] = length * bilinear(samples, upper, lower, one, down, right)
 
@@ -74,10 +70,23 @@ def bilinear(values: np.ndarray, upper: int, lower: int, step: int, down: float,
 
 
 @kernel
-def paint(virtuals: np.ndarray, samples: np.ndarray, images: np.ndarray, band: int, bands: int, falloff: bool) -> None:
+def splat(values: np.ndarray, upper: int, lower: int, step: int, down: float, right: float, value: float) -> None:
+    """The transpose of `bilinear`."""
+    a, b = value * (ONE - down), value * down
+    values[upper] += a * (ONE - right)
+    values[upper + step] += a * right
+    values[lower] += b * (ONE - right)
+    values[lower + step] += b * right
+
+
+@kernel
+def paint(
+    virtuals: np.ndarray, samples: np.ndarray, images: np.ndarray, band: int, bands: int, falloff: bool, back: bool
+) -> None:
     """Give each sample in a band of each virtual detector (one to a view) the real detector's value on its ray.
 
     With `falloff` that is multiplied by the square of the number of slices between source and detector.
+    If `back`, it is the transpose of that, which adds to the images.
     """
     rows, cols = images.shape[1:]
     last_row, last_col = float32(rows - 1), float32(cols - 1)
@@ -101,6 +110,12 @@ def paint(virtuals: np.ndarray, samples: np.ndarray, images: np.ndarray, band: i
                 tops[q], lefts[q] = top if inside & (scale > 0) else -ONE, left
                 downs[q], rights[q] = row - top, col - left
             line = samples[virtual.at + p * virtual.pitch :]
+            if back:
+                for q in range(width):
+                    if tops[q] >= 0:
+                        upper, value = uintp(tops[q] * cols + lefts[q]), line[q] / (depth + q * depth_step) ** 2
+                        splat(pixels, upper, upper + next_row, next_col, downs[q], rights[q], float32(value))
+                continue
             for q in range(width):
                 if tops[q] < 0:
                     continue

@@ -8,13 +8,14 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache, partial
-from typing import Any, Self
+from itertools import pairwise
+from typing import Any, Self, cast
 
 import numba
 import numpy as np
 
 import ctsdk
-from ctsdk_cpu import detector, slices, voxels
+from ctsdk_cpu import detector, moments, slices, voxels
 from ctsdk_cpu.bundles import ROWS, SLICES, layer_size
 from ctsdk_cpu.simd import LANES
 from ctsdk_cpu.virtual_detectors import ORDER, lay_out, padded
@@ -30,6 +31,7 @@ FEW_VIEWS = 16
 SMALL_JOB = 2**19  # voxels and pixels, over all views, below which waking a thread takes longer than the work
 SMALL_IMAGES = 2**16  # pixels, likewise
 LONG_JOB = 2**24  # voxels, over all virtual detectors, from which smaller shares pay by evening out the threads' loads
+SLOPE_FINENESS = 0.45  # slopes consist of the finest detail, which a virtual detector blurs the most
 
 Batches = tuple[list[np.ndarray], list[int]]  # of virtual detectors, and the views that are left to `voxels`
 
@@ -98,10 +100,16 @@ class CpuOperator(ctsdk.Operator):
 
     def _project(self, volume: np.ndarray, batch: np.ndarray, out: np.ndarray, bands: int) -> None:
         samples, rows = _samples(batch), out.shape[1]
-        self._run(partial(self._sweep, slices.project, volume, batch, samples, band, bands) for band in range(bands))
+        self._sum_slices(volume, batch, samples, bands, False)
         bands = min(bands, self._bands(out))
         edges = [rows * band // bands for band in range(bands + 1)]
         self._run(partial(detector.exchange, batch, samples, out, *edges[b : b + 2], False) for b in range(bands))
+
+    def _sum_slices(
+        self, volume: np.ndarray, batch: np.ndarray, samples: np.ndarray, bands: int, falloff: bool
+    ) -> None:
+        sweep = partial(self._sweep, slices.project, volume, batch, samples)
+        self._run(partial(sweep, band, bands, falloff) for band in range(bands))
 
     def _add_adjoint(self, projections: np.ndarray, out: np.ndarray) -> None:
         images, rows = _writeable(projections), projections.shape[1]
@@ -115,16 +123,38 @@ class CpuOperator(ctsdk.Operator):
         batches, others = self._batches(BATCH, spread=True)
         for view in others:
             add = partial(voxels.spread, out, images[view], voxels.landings(self.grid, self.views[view])[0])
-            self._run(partial(add, share, self._threads, falloff) for share in range(self._threads))
+            self._run(partial(add, share, self._threads, falloff, False) for share in range(self._threads))
         for batch in batches:
             samples = _samples(batch)
-            self._run(partial(detector.paint, batch, samples, images, band, bands, falloff) for band in range(bands))
+            paint = partial(detector.paint, batch, samples, images)
+            self._run(partial(paint, band, bands, falloff, False) for band in range(bands))
             self._back_project(out, batch, samples, False, falloff, float(minimum) if batch is batches[-1] else -np.inf)
         if not batches:
             np.maximum(out, minimum, out=out)
 
     def _add_falling(self, projections: np.ndarray, out: np.ndarray) -> None:
         self._add_spread(projections, out, -np.inf, True)
+
+    def _gather(self, volume: np.ndarray, out: np.ndarray) -> None:
+        out.fill(0)
+        volume, (batches, others) = _writeable(volume), self._batches(BATCH, spread=True)
+        landings = voxels.landings(self.grid, self.views)
+        self._run(partial(voxels.spread, volume, out[view], landings[view], 0, 1, True, True) for view in others)
+        for batch in batches:
+            samples = _samples(batch)
+            self._sum_slices(volume, batch, samples, self._threads, True)
+            self._run(partial(detector.paint, one, samples, out, 0, 1, True, True) for one in batch[:, None])
+
+    def _padded(self) -> ctsdk.Operator:
+        wide = cast(CpuOperator, super()._padded())
+        wide._fineness = min(self._fineness, SLOPE_FINENESS)
+        return wide
+
+    def _slope_moments(self, padded: Any, volume: Any) -> np.ndarray:
+        sums, edges = np.empty((len(volume), 3, 4)), np.linspace(0, len(volume), self._threads + 1).astype(int).tolist()
+        add = partial(moments.slope_moments, padded.numpy(), volume.numpy())
+        self._run(partial(add, first, last, sums) for first, last in pairwise(edges))
+        return sums.sum(axis=0)
 
     def _back_project(self, volume: np.ndarray, batch: np.ndarray, samples: np.ndarray, *how: Any) -> None:
         shares = self._threads * (4 if volume.size * len(batch) >= LONG_JOB else 1)

@@ -55,8 +55,9 @@ def project(
     bands: int,
     bundle: np.ndarray,
     work: Work,
+    falloff: bool,
 ) -> None:
-    """Add up the slices on one band of each virtual detector."""
+    """Add up the slices on one band of each virtual detector; with `falloff`, as the transpose of FDK's way."""
     slices, rows, width, pitch = size
     columns = np.empty((SLICES, 2), np.int64)
     for row_block in range(0, rows, ROWS):
@@ -77,7 +78,8 @@ def project(
                     if left < right:
                         source = ((k - first) * layer_size(pitch) - row_block * pitch, pitch, top, bottom, left, right)
                         row, col, scale = _mapping(virtual, k)
-                        resample(bundle, source, samples, target, (row, col), scale, 1.0, 1.0, work)
+                        reach, gain = (scale, (k - virtual.source[0]) ** -2) if falloff else (1.0, 1.0)
+                        resample(bundle, source, samples, target, (row, col), scale, reach, gain, work)
 
 
 @kernel

@@ -6,7 +6,7 @@ Interpolation would leave seams between the virtual detectors of a wide cone, an
 import numpy as np
 
 import ctsdk
-from ctsdk_cpu.detector import bilinear
+from ctsdk_cpu.detector import bilinear, splat
 from ctsdk_cpu.simd import kernel
 from ctsdk_cpu.virtual_detectors import ray
 
@@ -28,8 +28,10 @@ def landings(grid: ctsdk.Grid, views: ctsdk.Trajectory) -> np.ndarray:
 
 
 @kernel
-def spread(volume: np.ndarray, image: np.ndarray, landing: np.ndarray, share: int, shares: int, falloff: bool) -> None:
-    """Add one view to one share of the volume's rows."""
+def spread(
+    volume: np.ndarray, image: np.ndarray, landing: np.ndarray, share: int, shares: int, falloff: bool, back: bool
+) -> None:
+    """Add one view to one share of the volume's rows or, if `back`, those to the view."""
     (count, height, width), (rows, cols), pixels = volume.shape, image.shape, image.reshape(-1)
     next_row, next_col = cols * (rows > 1), int(cols > 1)
     starts = landing[:, np.array([0, 1, 3])]
@@ -46,6 +48,8 @@ def spread(volume: np.ndarray, image: np.ndarray, landing: np.ndarray, share: in
             if -0.5 <= row <= rows - 0.5 and -0.5 <= col <= cols - 0.5:
                 row, col = max(0.0, min(row, rows - 1.0)), max(0.0, min(col, cols - 1.0))
                 top, left = max(0, min(int(row), rows - 2)), max(0, min(int(col), cols - 2))
-                upper = top * cols + left
-                value = bilinear(pixels, upper, upper + next_row, next_col, row - top, col - left)
-                volume[z, y, x] += value * scale * scale if falloff else value
+                upper, gain = top * cols + left, scale * scale if falloff else 1.0
+                if back:
+                    splat(pixels, upper, upper + next_row, next_col, row - top, col - left, gain * volume[z, y, x])
+                else:
+                    volume[z, y, x] += gain * bilinear(pixels, upper, upper + next_row, next_col, row - top, col - left)

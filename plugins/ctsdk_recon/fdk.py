@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 from pydantic import Field
+from torch.nn.functional import avg_pool2d
 
 import ctsdk
 from ctsdk_recon import rays
@@ -80,6 +81,30 @@ class Fdk(ctsdk.Reconstructor):
                     nearest = np.cos(circle.angles[list(batch), None] - circle.angles[live]).argmax(axis=1)
                     add(list(batch), live[nearest].tolist())
         return volume
+
+    def layer(self, projections: torch.Tensor, operator: "ctsdk.Operator") -> torch.Tensor:
+        """`Operator.fdk`: the same volume, from tensors in memory and by steps that autograd can follow."""
+        grid, views, device = operator.grid, operator.views, str(projections.device)
+        circle = Circle.through(views)
+        redundancy, upright = Redundancy(circle, views), upright_views(views, circle)
+        _warn_if_short(redundancy, circle, operator)
+        wide, margins = _widened(upright, grid)
+        pixel = float(np.median(upright.pixel_size_at(grid.center)[:, 1])) / min(grid.voxel_size)
+        ramp = Ramp(upright.detector_shape[1], margins, pixel, self.options.filter, device)
+        back = operator.with_views(wide)
+        windows = rays.voxel_windows(back)[:, 0].tolist()
+
+        def filtered(image: torch.Tensor, view: int) -> torch.Tensor:
+            if upright is not views:
+                image = turned(image[None], views[view], upright[view])[0]
+            out = image.new_empty(wide.detector_shape)
+            ramp(image * _ray_weights(upright[view], circle, redundancy, view, device), out)
+            mirrored = np.pad(np.arange(len(out)), windows[view] // 2, "symmetric").tolist()
+            return avg_pool2d(out[None, mirrored], (windows[view], 1), 1)[0] if windows[view] > 1 else out
+
+        each = projections.reshape(-1, *views.shape).unbind(1)
+        images = torch.stack([torch.vmap(filtered)(batch, view=view) for view, batch in enumerate(each)], dim=1)
+        return back.spread(images, falloff=True).reshape(*projections.shape[:-3], *grid.shape)
 
 
 def _ray_weights(
