@@ -59,7 +59,8 @@ nav:
       - inspection.md
       - volumes.md
       - detection.md
-  - Chest CT:
+  - Medical CT:
+      - patients.md
       - chest.md
       - model-card.md
       - training.md

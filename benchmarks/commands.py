@@ -62,6 +62,10 @@ USUAL = {
     "select --goal image": "select --object gear.zarr -k 100 --goal image -o image.zarr",
     "select -k auto": "select --object gear.zarr -k auto --defect-size 0.8 -o fewest.zarr",
     "evaluate selector, 25 views": "evaluate selector gear.zarr --plugin pulp -k 25 --candidates 200 --seeds 1",
+    "import, a CT in HU": "import series -o patient.zarr",
+    "drr --pixel-size": "drr series --pa fine.png --pixel-size 0.5",
+    "reconstruct --hu": f"{COARSE} --hu -o hu.zarr",
+    "evaluate reconstructor, 25 views": "evaluate reconstructor gear.zarr --voxel-size 0.8 -o reconstructors.csv",
     "evaluate tokenizer": "evaluate tokenizer chests.zarr",
     "evaluate generator": "evaluate generator chests.zarr --split all -o generators.csv",
 }

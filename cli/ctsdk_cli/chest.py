@@ -39,6 +39,7 @@ def drr(
     ct: Annotated[Path, typer.Argument(help="A volume in HU, or the folder of a DICOM series.")],
     pa: Annotated[Path | None, typer.Option(help="The PA to write: PNG, TIFF or JPEG.")] = None,
     lateral: Annotated[Path | None, typer.Option(help="The lateral to write.")] = None,
+    pixel_size: Annotated[float, typer.Option(metavar="MM", help="From 0.1 to 10.")] = 2.5,
     transmission: Annotated[
         bool, typer.Option("--transmission", help="Write the transmitted intensity, bone dark, in 16 bits.")
     ] = False,
@@ -48,8 +49,8 @@ def drr(
     """Simulate the radiographs of a chest CT. By default both are written to the current folder."""
     if pa is None and lateral is None:
         pa, lateral = (ctsdk.default_output(ct, view).with_suffix(".png") for view in ("pa", "lateral"))
-    ctsdk.drr(ct, pa, lateral, transmission=transmission, force=force)
-    common.show({"pa": pa, "lateral": lateral, "pixel_size": ctsdk.chest.VOXEL_SIZE}, as_json)
+    ctsdk.drr(ct, pa, lateral, pixel_size=pixel_size, transmission=transmission, force=force)
+    common.show({"pa": pa, "lateral": lateral, "pixel_size": pixel_size}, as_json)
 
 
 @app.command(rich_help_panel=PANEL)

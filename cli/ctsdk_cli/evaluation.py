@@ -36,6 +36,12 @@ INSPECTOR_COLUMNS = {
     "false_call_bound": ("95%\nbound", "{:.1%}"),
     "stray_calls": ("Stray\ncalls", "{}"),
 }
+RECONSTRUCTOR_COLUMNS = {
+    "k": ("Views", "{}"),
+    "psnr": ("PSNR\ndB", "{:.2f}"),
+    "ssim": ("SSIM", "{:.3f}"),
+    "seconds": ("Seconds", "{:.1f}"),
+}
 TOKENIZER_COLUMNS = {
     "ct_psnr": ("CT\nPSNR, dB", "{:.2f}"),
     "radiograph_psnr": ("Radiograph\nPSNR, dB", "{:.2f}"),
@@ -131,6 +137,32 @@ def evaluate_inspector(
     if len(parts) > 1 and not as_json:
         means = [row | {"method": f"{row['method']} on {row['name']}"} for row in means]
     _show(output, {**result, "means": means}, INSPECTOR_COLUMNS, as_json)
+
+
+@evaluate.command("reconstructor")
+def evaluate_reconstructor(
+    context: typer.Context,
+    volumes: Annotated[list[Path], typer.Argument(help="Volumes in any unit, or stored parts.")],
+    plugin: Annotated[list[str] | None, typer.Option(help="A reconstructor; repeatable.")] = None,
+    k: Annotated[list[int] | None, typer.Option("-k", help="How many views; repeatable. Default: 25.")] = None,
+    photons: Annotated[float, typer.Option(help="Those that a pixel detects in air.")] = 100_000,
+    voxel_size: common.VoxelSize = None,
+    output: Scores = None,
+    projector: common.Projector = None,
+    set_: common.Set = None,
+    seed: common.Seed = 0,
+    device: common.Device = None,
+    force: common.Force = False,
+    as_json: common.Json = False,
+) -> None:
+    """Score reconstructors beside fdk, art and tv, on simulated circular scans of volumes."""
+    output = output or ctsdk.default_output(volumes[0], "scores").with_suffix(".csv")
+    result = ctsdk.evaluate(
+        "reconstructor", volumes, plugin or (), k=k or 25, photons=photons, voxel_size=voxel_size, output=output,
+        projector=projector, options=common.settings(set_), seed=seed, device=device, force=force,
+    )  # fmt: skip
+    means = [row | {"note": with_flags(row["note"], context.command)} for row in result["means"]]
+    _show(output, {**result, "means": means}, RECONSTRUCTOR_COLUMNS, as_json)
 
 
 @evaluate.command("tokenizer")

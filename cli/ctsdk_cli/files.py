@@ -66,6 +66,7 @@ def import_(
     scanner: common.Scanner = None,
     part_pose: common.PartPose = None,
     material: common.Material = None,
+    metal: Annotated[str | None, typer.Option(help="In a CT in HU, what is above 2,500. Default: titanium.")] = None,
     units: common.Units = None,
     voxel_size: common.VoxelSize = None,
     roi: common.Roi = None,
@@ -75,7 +76,7 @@ def import_(
     force: common.Force = False,
     as_json: common.Json = False,
 ) -> None:
-    """Turn CAD files into a part, or a scanner's images into a scan."""
+    """Turn CAD files or a CT into a part, or a scanner's images into a scan."""
     for_scans: dict[str, Any] = {
         "geometry": geometry, "flat": flat, "dark": dark, "dead": dead, "line_integrals": line_integrals, "bin": bin_,
         "pixel_size": pixel_size, "source_to_isocenter": source_to_isocenter, "source_to_detector": source_to_detector,
@@ -84,7 +85,7 @@ def import_(
         "feed": feed, "detector_offset": detector_offset, "detector_roll": detector_roll, "rotate": rotate,
         "flip": flip, "as_given": as_given,
     }  # fmt: skip
-    for_parts: dict[str, Any] = {"units": units, "voxel_size": voxel_size, "defect": defect or None}
+    for_parts: dict[str, Any] = {"units": units, "voxel_size": voxel_size, "defect": defect or None, "metal": metal}
     kind = ctsdk.import_kind(files, for_scans, for_parts)
     output = output or ctsdk.default_output(files[0], kind)
     run: Any = ctsdk.import_scan if kind == "scan" else ctsdk.import_part

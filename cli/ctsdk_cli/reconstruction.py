@@ -34,6 +34,10 @@ def reconstruct(
     hardening: Annotated[
         str | None, typer.Option(metavar="auto", help="Find the correction of beam hardening from the scan alone.")
     ] = None,
+    hu: Annotated[bool, typer.Option("--hu", help="Give Hounsfield units, corrected for water's hardening.")] = False,
+    water: Annotated[
+        list[str] | None, typer.Option(metavar="X,Y,Z,RADIUS", help="With --hu, a region that is 0 HU; repeatable.")
+    ] = None,
     projector: Projector = None,
     device: Device = None,
     options: Set = None,
@@ -41,12 +45,12 @@ def reconstruct(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Reconstruct a scan, as attenuation in 1/mm."""
+    """Reconstruct a scan, as attenuation in 1/mm or in HU."""
     output = output or ctsdk.default_output(scan, "volume")
     volume = ctsdk.reconstruct(
         scan, method, prior=prior or None, plan=plan, iterations=iterations, voxel_size=voxel_size, shape=shape,
         center=center, material=material, units=units, scanner=scanner, correct=correct, hardening=hardening,
-        projector=projector, device=device, options=settings(options), output=output, force=force,
+        hu=hu, water=water, projector=projector, device=device, options=settings(options), output=output, force=force,
     )  # fmt: skip
     show({"output": output, **volume.summary()}, as_json)
 

@@ -21,6 +21,7 @@ class Part:
 
     Attributes:
         fractions: (material, z, y, x): how much of each voxel of the sound part each material fills, from 0 to 1.
+            In a part made from a CT in HU, above 1 means denser than the material.
         grid: Where the voxels lie.
         materials: One for each of `fractions`.
         defects: Pores, which are kept apart from `fractions`.
@@ -54,6 +55,11 @@ class Part:
     def may_be_patient(self) -> bool:
         """Whether it was made from what may be a medical CT. Then no output names its file, or those of its scans."""
         return bool(self.made_by.get("options", {}).get("may_be_patient"))
+
+    @property
+    def notice(self) -> str:
+        """That of the volume it was made from, such as that this is synthetic. Its scans and their volumes keep it."""
+        return self.made_by.get("options", {}).get("notice", "")
 
     @cached_property
     def outline(self) -> np.ndarray:
@@ -110,7 +116,7 @@ class Part:
         """The part with its defects, in 1/mm at `energy` keV."""
         values = np.array([material.attenuation(energy) for material in self.materials], np.float32)
         data = np.einsum("m,m...->...", values, self.flawed())
-        return Volume(data, self.grid, metadata={"effective_energy": energy}, made_by=self.made_by)
+        return Volume(data, self.grid, notice=self.notice, metadata={"effective_energy": energy}, made_by=self.made_by)
 
     def summary(self) -> dict[str, Any]:
         """The grid, materials, volume, defects and regions, as JSON."""

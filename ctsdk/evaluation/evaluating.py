@@ -10,6 +10,7 @@ from ctsdk._base.errors import CtsdkError
 EVALUATIONS = {
     "generator": "ctsdk.evaluation.generators:evaluate_generators",
     "inspector": "ctsdk.evaluation.inspectors:evaluate_inspectors",
+    "reconstructor": "ctsdk.evaluation.reconstructors:evaluate_reconstructors",
     "selector": "ctsdk.evaluation.selectors:evaluate_selectors",
     "tokenizer": "ctsdk.evaluation.tokenizers:evaluate_tokenizers",
 }
@@ -33,11 +34,13 @@ def evaluate(kind: str, inputs: Any, plugins: Any = (), **settings: Any) -> Eval
     """Score plugins of one kind beside its baselines.
 
     Args:
-        kind: "selector", "inspector", "generator" or "tokenizer".
-        inputs: Parts for selectors and inspectors; prepared datasets for generators and tokenizers. One or several.
+        kind: "selector", "inspector", "reconstructor", "generator" or "tokenizer".
+        inputs: Parts for selectors and inspectors; volumes or parts for reconstructors; prepared datasets for
+            generators and tokenizers. One or several.
         plugins: Names or objects, one or several. Default: the kind's default plugin.
         **settings: All kinds take `output` (a CSV file of the rows), `options`, `device` and `force`, and all but
-            inspectors `models` (trained models' folders).
+            inspectors and reconstructors `models` (trained models' folders).
+            Reconstructors also take `k` (one or several), `photons`, `voxel_size`, `seed` and `projector`.
             Generators also take `split` and `seed`. Selectors also take `k` (one or several),
             `seed`, `seeds` (the draws of the noise), `misplace` (whether the part is 0.5 mm and 1 degree off) and the
             `TaskSettings`. Inspectors also take a `plan` or `k` (default: 25 uniform views), `sizes` (the least and

@@ -43,16 +43,19 @@ def from_meshes(
     return Part(fractions, grid, distinct)
 
 
-def from_volume(volume: Volume, material: Material, voxel_size: float | None) -> Part:
-    """The bright voxels as one material. Only those at its surface keep their partial values, and so their noise."""
-    from scipy.ndimage import maximum_filter, minimum_filter
-    from skimage.filters import threshold_otsu
-
+def grid_of(volume: Volume, voxel_size: float | None) -> Grid:
     if not volume.placed and voxel_size is None:
         raise CtsdkError("The volume's file gives no voxel size. Say it with `voxel_size`.")
     if volume.placed and voxel_size is not None and not np.allclose(volume.grid.voxel_size, voxel_size):
         raise CtsdkError(f"The volume has its own voxel size, {volume.grid.voxel_size}. Leave out `voxel_size`.")
-    data, grid = volume.data, volume.grid if volume.placed else Grid(volume.grid.shape, voxel_size or 1)
+    return volume.grid if volume.placed else Grid(volume.grid.shape, voxel_size or 1)
+
+
+def from_volume(data: np.ndarray, grid: Grid, material: Material) -> Part:
+    """The bright voxels as one material. Only those at its surface keep their partial values, and so their noise."""
+    from scipy.ndimage import maximum_filter, minimum_filter
+    from skimage.filters import threshold_otsu
+
     grid.require_memory(16, "The part")
     if not np.isfinite(data).all() or data.min() == data.max():
         raise CtsdkError("The volume shows no part: it is uniform, or holds values that are not finite.")

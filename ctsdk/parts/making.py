@@ -15,10 +15,15 @@ from ctsdk.geometry.ball import balls
 from ctsdk.io.files import claim_output, extensions, find_format, load, saved
 from ctsdk.io.guard import guarded
 from ctsdk.io.provenance import provenance
-from ctsdk.parts.assembly import from_meshes, from_volume
+from ctsdk.parts.assembly import from_meshes, from_volume, grid_of
+from ctsdk.parts.tissues import from_hounsfield
 from ctsdk.physics.materials import Material, Materials
 
 MESHES = (".stl", ".obj", ".ply", ".3mf", ".step", ".stp")
+NO_MATERIAL = (
+    "Say what the part is made of with `material`, such as Al or steel; only a CT in HU needs none. "
+    "Projections need `geometry`."
+)
 
 Source = PathLike | Volume | Sequence[PathLike | Volume]
 
@@ -55,6 +60,7 @@ def import_part(
     source: Source,
     material: Materials = None,
     *,
+    metal: str | Material | None = None,
     units: str | None = None,
     voxel_size: float | None = None,
     roi: Any = None,
@@ -64,9 +70,12 @@ def import_part(
 ) -> Part:
     """Make a part from a mesh, from several meshes with a material each, or from a volume.
 
+    A CT in HU needs no material. It becomes soft tissue, bone and metal, in the mixtures that give its values.
+
     Args:
         source: STL, OBJ, PLY, 3MF or STEP files; or one volume or its file.
-        material: One for all, or one for each mesh, such as "Al" or "steel".
+        material: One for all, or one for each mesh, such as "Al" or "steel". A volume's bright voxels become it.
+        metal: What is above 2,500 HU in a CT without `material`. Default: titanium.
         units: The unit of a mesh that declares none, such as "mm" or "in".
         voxel_size: In mm: that of the voxels into which meshes are turned, or that of a volume whose file gives none.
         roi: The default regions of interest, each a `Ball` or x, y, z and radius in mm.
@@ -87,23 +96,29 @@ def import_part(
     claim_output(output, "part", force)
     regions, defects = balls(roi, "`roi`"), balls(defect, "`defect`")
     materials = [Material.parse(item) for item in listed(material)]
-    if not materials:
-        raise CtsdkError(
-            "Say what the part is made of with `material`, such as Al or steel. Projections need `geometry`."
-        )
-    if not sources or len(materials) not in (1, len(sources)):
+    if metal is not None and materials:
+        raise CtsdkError("`metal` is for a CT in HU, which needs no `material`. Give one of the two.")
+    if not sources or len(materials) not in (0, 1, len(sources)):
         raise CtsdkError(f"Give `material` once, or once for each of the {len(sources)} files.")
-    patient = None
+    patient, notice = None, ""
     paths = [Path(item) for item in sources if not isinstance(item, Volume)]
     if len(paths) == len(sources) and all(suffix(path) in MESHES for path in paths):
+        if not materials:
+            raise CtsdkError(NO_MATERIAL)
         part = from_meshes(paths, materials * (len(paths) // len(materials)), units, voxel_size)
     elif len(sources) == 1 and (
         not paths or suffix(paths[0]) == ".zarr" or paths[0].is_dir() or find_format(paths[0], "volume")
     ):
         if units is not None:
             raise CtsdkError("`units` is for meshes. For a volume without a voxel size, give `voxel_size` in mm.")
-        volume = load(paths[0], "volume") if paths else sources[0]
-        part, patient = from_volume(volume, materials[0], voxel_size), volume.unit != "1/mm"
+        volume = _volume(paths[0], bool(materials)) if paths else sources[0]
+        patient, notice = volume.unit != "1/mm", volume.notice
+        if materials:
+            part = from_volume(volume.data, grid_of(volume, voxel_size), materials[0])
+        elif volume.in_hounsfield_units:
+            part = from_hounsfield(volume.data, grid_of(volume, voxel_size), Material.parse(metal) if metal else None)
+        else:
+            raise CtsdkError(NO_MATERIAL)
     else:
         raise CtsdkError(
             f"{', '.join(map(str, paths))}: a part is made from meshes ({', '.join(MESHES)}) "
@@ -114,9 +129,18 @@ def import_part(
             part.contents(ball, flag)
     made_by = provenance(
         "import", source=paths, material=list(map(str, materials)), units=units, voxel_size=voxel_size,
-        may_be_patient=patient,
+        may_be_patient=patient, metal=metal and str(metal), notice=notice or None,
     )  # fmt: skip
     return saved(replace(part, regions=regions, defects=defects, made_by=made_by), output, force)
+
+
+def _volume(path: Path, has_material: bool) -> Volume:
+    try:
+        return load(path, "volume")
+    except CtsdkError as error:
+        if has_material or not path.exists():
+            raise
+        raise CtsdkError(f"{error} Projections need `geometry`.") from None
 
 
 def as_part(source: Source | Part, material: Materials, units: str | None, voxel_size: float | None) -> Part:

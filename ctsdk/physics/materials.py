@@ -24,6 +24,16 @@ ALLOYS = {
     "gadox": ("Gd2O2S", 7.32),
     "gos": ("Gd2O2S", 7.32),
 }
+# The compositions of ICRU Report 44, as moles in 100 g. Bone is cortical, and lung is inflated.
+TISSUES = {
+    "soft tissue": ("H10.12C1.191N0.243O4.425Na0.009P0.01S0.009Cl0.006K0.008", 1.06),
+    "muscle": ("H10.12C1.191N0.243O4.438Na0.004P0.006S0.009Cl0.003K0.01", 1.05),
+    "fat": ("H11.31C4.979N0.05O1.738Na0.004S0.003Cl0.003", 0.95),
+    "blood": ("H10.12C0.916N0.236O4.657Na0.004P0.003S0.006Cl0.008K0.005Fe0.002", 1.06),
+    "brain": ("H10.62C1.207N0.157O4.45Na0.009P0.013S0.006Cl0.008K0.008", 1.04),
+    "lung": ("H10.22C0.874N0.221O4.682Na0.009P0.006S0.009Cl0.008K0.005", 0.26),
+    "bone": ("H3.373C1.29N0.3O2.719Na0.004Mg0.008P0.333S0.009Ca0.561", 1.92),
+}
 LIGHT_ELEMENTS = set("HBCNOFPS")
 
 
@@ -48,7 +58,7 @@ class Material:
         """The material that a text names.
 
         Args:
-            text: A name ("aluminium", "Al", "PEEK"), or a name or formula with a density in g/cm³ ("Al2O3:3.95"),
+            text: A name ("aluminium", "PEEK", "bone"), or a name or formula with a density in g/cm³ ("Al2O3:3.95"),
                 in any letter case.
 
         Returns:
@@ -75,7 +85,8 @@ class Material:
         return cls(_formula(name, named and named[0]), float(density.replace(",", ".")))
 
     def __str__(self) -> str:
-        return f"{self.formula}:{self.density:g}"
+        tissue = next((name for name, known in TISSUES.items() if known == (self.formula, self.density)), None)
+        return tissue or f"{self.formula}:{self.density:g}"
 
     def attenuation(self, energies: ArrayLike) -> np.ndarray:
         """The linear attenuation coefficient, coherent scattering included, from Elam's tables in xraydb.
@@ -125,7 +136,7 @@ def _known() -> dict[str, tuple[str, float]]:
     for material in named.values():
         if all(other == material for other in named.values() if other[0] == material[0]):
             known.setdefault(material[0].lower(), material)
-    return known | named | ALLOYS
+    return known | named | ALLOYS | TISSUES
 
 
 def _readings(text: str, symbols: dict[str, str]) -> Iterator[str]:

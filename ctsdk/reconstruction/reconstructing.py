@@ -11,6 +11,7 @@ from ctsdk._base.paths import PathLike
 from ctsdk.data.plan import Plan
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
+from ctsdk.geometry.ball import balls
 from ctsdk.interfaces.backend import choose_backend
 from ctsdk.interfaces.projector import Projector
 from ctsdk.interfaces.reconstructor import Reconstructor
@@ -23,6 +24,7 @@ from ctsdk.physics.scanner import Scanner
 from ctsdk.reconstruction.derived import some_views
 from ctsdk.reconstruction.grids import requested_grid, scanned_box
 from ctsdk.reconstruction.hardening import correct_hardening
+from ctsdk.reconstruction.hounsfield import in_hounsfield_units, voxels_in
 from ctsdk.reconstruction.surroundings import with_surroundings, without_surroundings
 
 
@@ -42,6 +44,8 @@ def reconstruct(
     scanner: Scanner | PathLike | None = None,
     correct: bool = True,
     hardening: str | None = None,
+    hu: bool = False,
+    water: Any = None,
     projector: str | Projector | None = None,
     device: str | None = None,
     options: Settings = None,
@@ -68,6 +72,9 @@ def reconstruct(
         correct: Without `prior`, whether to correct beam hardening if the spectrum and a single material are known.
         hardening: "auto" finds the correction of beam hardening from the scan alone, for a part of one material, or
             of a light one with metal in it.
+        hu: Give Hounsfield units. With a known spectrum, hardening is corrected for water, which also sets the scale.
+        water: With `hu`, a region of water or soft tissue whose mean becomes 0 HU: a `Ball`, or x, y, z and radius in
+            mm. It is needed if the spectrum is unknown.
         projector: A projector's name, or the object. Default: the fastest that works.
         device: "cpu", "cuda" or "mps". Default: the fastest that works.
         options: Options of the plugins, keyed "PLUGIN.KEY".
@@ -75,8 +82,8 @@ def reconstruct(
         force: Whether to replace an output that exists.
 
     Returns:
-        The attenuation in 1/mm, in the part's coordinates. Its `metadata` has the `misfit`, |A x - p| / |p| over 12
-        views. If the volume contradicts its scan by more than noise explains, there is a warning.
+        The attenuation in 1/mm or HU, in the part's coordinates. Its `metadata` has the `misfit`, |A x - p| / |p|
+        over 12 views. If the volume contradicts its scan by more than noise explains, there is a warning.
 
     >>> views = ctsdk.testing.free_poses(20, distance=100, pixel=1.3, shape=(24, 24))
     >>> blob, grid = ctsdk.testing.Blob(2.5, (0, 0, 0)), ctsdk.Grid((16, 16, 16))
@@ -90,6 +97,14 @@ def reconstruct(
         raise CtsdkError(f"`hardening` can only be auto, not '{hardening}'. To name the material, use `material`.")
     if hardening and (prior is not None or materials or not correct):
         raise CtsdkError("`hardening='auto'` works from the scan alone. Leave out `prior`, `material` and `correct`.")
+    regions = balls(water, "`water`")
+    if regions and not hu:
+        raise CtsdkError("`water` sets the scale of Hounsfield units. Add `hu`.")
+    if hu and not regions and (data.scanner is None or hardening or not correct or prior is not None):
+        raise CtsdkError(
+            "`hu` needs water's attenuation. Give a region of water as `water` X,Y,Z,RADIUS. Or give the spectrum as "
+            "`scanner`, without `hardening`, `prior` or turning `correct` off."
+        )
     if prior is None:
         if units:
             raise CtsdkError("`units` is the unit of a mesh given as `prior`, and there is none.")
@@ -108,6 +123,7 @@ def reconstruct(
         whole = modelled_box(data, model)
     grid = requested_grid(whole, voxel_size, shape, center)
     grid.require_memory(4, "The reconstruction")  # before the slow imports; the method's own need follows
+    in_water = np.any([voxels_in(region, grid) for region in regions], axis=0) if regions else None
 
     plugin, backend = create_plugin("reconstructor", method, options), choose_backend(projector, device, options)
     plugin = plugin if iterations is None else plugin.changed(iterations=iterations)
@@ -122,15 +138,16 @@ def reconstruct(
 
             data = flattened(data, whole, backend)
         elif correct:
-            data = correct_hardening(data, *materials)
+            data = correct_hardening(data, *(materials or (["water"] if hu and data.scanner else [])))
         job = (with_surroundings if surrounded else without_surroundings)(data, grid, whole, plugin, backend)
     values, metadata = job.run(plugin, backend, check=True)
     made_by = provenance(
         "reconstruct", scan=scan, prior=listed(prior) or None, plan=plan, material=list(map(str, materials)) or None,
-        units=units, scanner=scanner, hardening=hardening, method=plugin.name, projector=backend.plugin.name,
-        **plugin.options.model_dump(mode="json"),
+        units=units, scanner=scanner, hardening=hardening, hu=hu or None, water=list(map(list, regions)) or None,
+        method=plugin.name, projector=backend.plugin.name, **plugin.options.model_dump(mode="json"),
     )  # fmt: skip
-    return saved(Volume(values, grid, metadata=metadata, made_by=made_by), output, force)
+    volume = Volume(values, grid, notice=data.metadata.get("notice", ""), metadata=metadata, made_by=made_by)
+    return saved(in_hounsfield_units(volume, in_water) if hu else volume, output, force)
 
 
 def _chosen(scan: Scan | PathLike, plan: Plan | PathLike | None, scanner: Scanner | PathLike | None) -> Scan:

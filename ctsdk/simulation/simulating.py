@@ -94,7 +94,7 @@ def simulate(
         jitter: The standard deviation, in mm along each axis, of every view's source and detector.
         fixture: Replaces the plan's: a part or a mesh, in the rig's frame.
         fixture_material: The material of a fixture's mesh.
-        material: That of a mesh or a volume; one, or one for each mesh.
+        material: That of a mesh or a volume; one, or one for each mesh. A CT in HU needs none.
         units: The unit of meshes that declare none.
         voxel_size: The mm at which meshes are sampled.
         projector: Its name. The default is the fastest that works.
@@ -149,7 +149,7 @@ def simulate(
     )  # fmt: skip
     grid = features.grown(scanned_grid(part, holder and Fixture(holder, np.linalg.inv(pose))))[0]
     materials = tuple(dict.fromkeys(part.materials + (holder.materials if holder else ())))
-    notes = {"goal": planned.goal} if planned.goal else {}
+    notes = {key: note for key, note in (("goal", planned.goal), ("notice", part.notice)) if note}
     scan = Scan(simulation, views, rig, pose, grid, regions, simulation.effective_energy(), made_by, materials, notes)
     with views_from(simulation, scheduler) as source:
         if output is not None:

@@ -17,6 +17,7 @@ from ctsdk.data.volume import Volume
 from ctsdk.io.formats.dicom_series import PRIVATE
 
 LEVELS = 65535
+SOFT_TISSUE_WINDOW = 40, 400  # its centre and width, in HU
 RESCALE_TYPES = ("HU", "HU_MOD", "OD", "MGML", "Z_EFF", "ED", "EDW", "PCT")  # the units that DICOM has a term for
 # The standard wants these present, and lets them be empty.
 UNKNOWN = (
@@ -44,7 +45,8 @@ def write_series(folder: Path, volume: Volume) -> None:
 
     header = _header(volume, digest.hexdigest())
     header.RescaleIntercept, header.RescaleSlope = intercept, slope
-    header.WindowCenter, header.WindowWidth = _text((low + high) / 2, high - low or 1)
+    window = SOFT_TISSUE_WINDOW if volume.unit == "HU" else ((low + high) / 2, high - low or 1)
+    header.WindowCenter, header.WindowWidth = _text(*window)
     if not rounded or high - low < 1:
         header.VOILUTFunction = "LINEAR_EXACT"  # the default function counts in whole numbers, and needs a width of 1
     folder.mkdir()
