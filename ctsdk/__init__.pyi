@@ -19,6 +19,7 @@ from ._base.memory import require_memory as require_memory
 from ._base.paths import address as address
 from ._base.progress import show_progress as show_progress
 from ._base.progress import track as track
+from ._base.threads import in_threads as in_threads
 from ._base.threads import torch_threads as torch_threads
 from .chest.cases import generate_cases as generate_cases
 from .chest.drr import drr as drr

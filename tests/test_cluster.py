@@ -11,7 +11,8 @@ from distributed import Client, LocalCluster
 
 import ctsdk
 from ctsdk._base import cluster
-from ctsdk.io.stores import scans
+from ctsdk.io.stores import scans, volumes
+from truth import Ellipsoids, circle, error, exact_scan
 
 pytestmark = pytest.mark.filterwarnings("ignore::ctsdk.CtsdkWarning")
 
@@ -75,6 +76,26 @@ def test_a_simulation_survives_a_killed_worker(workers, gear, plan, scan, tmp_pa
     monkeypatch.setattr("ctsdk.simulation.exposure.Simulation._expose", None)  # in this process
     remote = ctsdk.simulate(gear, plan, scheduler=workers.scheduler.address, output=tmp_path / "scan.zarr")
     assert len(alive) == 1 and np.array_equal(remote.projections[:], scan.projections)
+
+
+def test_fdk_survives_a_killed_worker(workers, tmp_path, monkeypatch):
+    workers.wait_for_workers(2)
+    alive, write = list(workers.run(os.getpid).values()), volumes.write_slices
+
+    def write_and_kill(array, first, slab):
+        if first == 0:
+            os.kill(alive.pop(), signal.SIGKILL)
+        write(array, first, slab)
+
+    monkeypatch.chdir(tmp_path)
+    ctsdk.save(
+        exact_scan(circle(np.arange(60) * 6), Ellipsoids(24), ctsdk.Grid((112, 48, 48), (0.5, 1, 1))), "scan.zarr"
+    )
+    here = ctsdk.reconstruct("scan.zarr", "fdk")
+    monkeypatch.setattr(volumes, "write_slices", write_and_kill)
+    monkeypatch.setattr("ctsdk_recon.fdk.Fdk.reconstruct", None)  # in this process
+    there = ctsdk.reconstruct("scan.zarr", "fdk", scheduler=workers.scheduler.address, output="volume.zarr")
+    assert len(alive) == 1 and error(there.data[:], here.data) < 1e-5
 
 
 def test_a_scheduler_that_does_not_answer_gets_a_message(monkeypatch):

@@ -6,7 +6,20 @@ from typing import Annotated
 import typer
 
 import ctsdk
-from ctsdk_cli.common import Device, Force, Json, Output, Projector, Roi, Set, Units, VoxelSize, settings, show
+from ctsdk_cli.common import (
+    Device,
+    Force,
+    Json,
+    Output,
+    Projector,
+    Roi,
+    Scheduler,
+    Set,
+    Units,
+    VoxelSize,
+    settings,
+    show,
+)
 
 app = typer.Typer()
 
@@ -41,6 +54,7 @@ def reconstruct(
     projector: Projector = None,
     device: Device = None,
     options: Set = None,
+    scheduler: Scheduler = None,
     output: Output = None,
     force: Force = False,
     as_json: Json = False,
@@ -50,7 +64,8 @@ def reconstruct(
     volume = ctsdk.reconstruct(
         scan, method, prior=prior or None, plan=plan, iterations=iterations, voxel_size=voxel_size, shape=shape,
         center=center, material=material, units=units, scanner=scanner, correct=correct, hardening=hardening,
-        hu=hu, water=water, projector=projector, device=device, options=settings(options), output=output, force=force,
+        hu=hu, water=water, projector=projector, device=device, options=settings(options),
+        scheduler=scheduler, output=output, force=force,
     )  # fmt: skip
     show({"output": output, **volume.summary()}, as_json)
 

@@ -72,13 +72,14 @@ def _connect(scheduler: str) -> Any:
 
 
 def _results(client: Any, function: Callable[[Any], Any], items: Iterable[Any]) -> Any:
+    import cloudpickle
     from distributed import KilledWorker
 
     def submit(task: Callable[..., Any], *shared: Any, value: Any) -> Any:
         # In the task itself, since scattered data would be lost with its worker. A part packs to a hundredth.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return client.submit(task, *shared, zlib.compress(pickle.dumps(value), 1), pure=False)
+            return client.submit(task, *shared, zlib.compress(cloudpickle.dumps(value), 1), pure=False)
 
     shared, pending = submit(_unpack, value=function), deque[Any]()
     try:

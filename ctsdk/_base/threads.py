@@ -13,7 +13,18 @@ CORES = min(int(os.environ.get("NUMBA_NUM_THREADS") or os.cpu_count() or 1), 8)
 
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`function` of each item. It must spend its time where Python's lock is released."""
+    """`function` of each item, on all cores.
+
+    Args:
+        function: It must spend its time where Python's lock is released, as NumPy, torch and reading do.
+        items: Its arguments, one for each call.
+
+    Returns:
+        The results, in order.
+
+    >>> ctsdk.in_threads(abs, [-1, 2, -3])
+    [1, 2, 3]
+    """
     if min(CORES, len(items)) == 1:
         return list(map(function, items))
     with ThreadPoolExecutor(CORES) as pool:

@@ -236,6 +236,12 @@ class Trajectory:
         inside = (pixels >= -0.5) & (pixels <= np.array(self.detector_shape) - 0.5)
         return inside.all(axis=(1, 2)) & (depth > 0).all(axis=1)
 
+    def rows_showing(self, points: ArrayLike, margin: int = 0) -> slice:
+        """The rows between which all of `points` land in all views, and `margin` more on either side."""
+        pixels, depth = self.project(points)
+        ends = (pixels[..., 0].min() - margin, pixels[..., 0].max() + 2 + margin) if depth.min() > 0 else (0, np.inf)
+        return slice(*np.clip(ends, 0, self.detector_shape[0]).astype(int).tolist())
+
     def directions(self, point: ArrayLike) -> np.ndarray:
         """Unit vectors from `point` to the sources."""
         return unit(self.source - np.asarray(point))

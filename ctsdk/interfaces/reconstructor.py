@@ -35,6 +35,9 @@ class Reconstructor(Plugin, ABC):
     kind = "reconstructor"
     volumes = 1  # how many arrays of the grid's size it holds at once, for the memory check
     fits_rays = True  # whether its volume, projected again, gives the scan. Only then can it stand for the surroundings
+    by_slabs = (
+        False  # whether it is linear, and gives any slab as it would within the volume. Then no size is too large
+    )
 
     @abstractmethod
     def reconstruct(self, scan: "Scan", operator: "Operator", start: "torch.Tensor | None" = None) -> "torch.Tensor":

@@ -16,9 +16,16 @@ from ctsdk.interfaces.projector import Operator, as_tensor
 from ctsdk.interfaces.reconstructor import Reconstructor
 from ctsdk.reconstruction.derived import derived_scan
 from ctsdk.reconstruction.grids import Window
-from ctsdk.reconstruction.misfit import checked_misfit
+from ctsdk.reconstruction.misfit import checked_misfit, checked_views
 
 REPORTED = ("hardening_corrected_for", "prior")  # of a scan's metadata
+
+
+def noted(scan: Scan, dead: int) -> dict[str, Any]:
+    """What a volume's metadata say of its scan."""
+    found = {key: scan.metadata.get(key) for key in REPORTED}
+    found |= {"effective_energy": scan.effective_energy, "dead_pixels": dead}
+    return {key: value for key, value in found.items() if value}
 
 
 @dataclass(frozen=True)
@@ -62,15 +69,13 @@ class Job:
         notes = {}
         if check:
             solved = as_tensor(result).detach().to(operator.device)
-            notes["misfit"] = checked_misfit(
-                self.scan, self.grid, lambda view: operator[view].forward(solved)[0].cpu().numpy() + self.outside(view)
-            )
+            views = checked_views(self.scan)
+            shadows = dict(zip(views, operator[views].forward(solved).cpu().numpy(), strict=True))
+            notes["misfit"] = checked_misfit(self.scan, self.grid, lambda view: shadows[view] + self.outside(view))
         values = np.ascontiguousarray(values[self.window], np.float32)
         if self.model is not None:
             self._clear_unseen(values, backend(self.grid[self.window], operator.views))
-        found = {key: self.scan.metadata.get(key) for key in REPORTED}
-        found |= {"effective_energy": self.scan.effective_energy, "dead_pixels": sum(dead.values())}
-        return values, {key: value for key, value in found.items() if value} | notes
+        return values, noted(self.scan, sum(dead.values())) | notes
 
     def _clear_unseen(self, values: np.ndarray, operator: Operator) -> None:
         """Where no ray went, the model must not pass for a measurement."""

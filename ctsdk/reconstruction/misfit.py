@@ -21,10 +21,14 @@ BLUR = 2  # voxels. Finer detail is lost by any method, and is no contradiction
 CONTRADICTION = 0.025  # of the line integrals
 
 
+def checked_views(scan: Scan) -> list[int]:
+    """In golden steps, since even ones would favour the views along a part's faces."""
+    return np.argsort(np.arange(1, len(scan) + 1) * (5**0.5 - 1) / 2 % 1)[:VIEWS].tolist()
+
+
 def checked_misfit(scan: Scan, grid: Grid, project: Callable[[int], np.ndarray]) -> float:
     """The misfit over some views, where `project(view)` is that of a volume on `grid`. A large one is warned of."""
-    # In golden steps, since even ones would favour the views along a part's faces.
-    views = np.argsort(np.arange(1, len(scan) + 1) * (5**0.5 - 1) / 2 % 1)[:VIEWS].tolist()
+    views = checked_views(scan)
     voxel = np.maximum(min(grid.voxel_size) / np.median(scan.part_views[views].pixel_size_at(grid.center), axis=0), 1)
     block = np.minimum(
         np.maximum(voxel, np.array(scan.views.detector_shape) / MOST_SIDE), scan.views.detector_shape

@@ -7,7 +7,7 @@ import numpy as np
 
 from ctsdk._base.arguments import listed
 from ctsdk._base.errors import CtsdkError, warn
-from ctsdk._base.paths import PathLike
+from ctsdk._base.paths import PathLike, suffix
 from ctsdk.data.plan import Plan
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
@@ -25,6 +25,8 @@ from ctsdk.reconstruction.derived import some_views
 from ctsdk.reconstruction.grids import requested_grid, scanned_box
 from ctsdk.reconstruction.hardening import correct_hardening
 from ctsdk.reconstruction.hounsfield import in_hounsfield_units, voxels_in
+from ctsdk.reconstruction.job import Job
+from ctsdk.reconstruction.slabs import in_one_piece, reconstruct_by_slabs
 from ctsdk.reconstruction.surroundings import with_surroundings, without_surroundings
 
 
@@ -49,6 +51,7 @@ def reconstruct(
     projector: str | Projector | None = None,
     device: str | None = None,
     options: Settings = None,
+    scheduler: str | None = None,
     output: PathLike | None = None,
     force: bool = False,
 ) -> Volume:
@@ -78,7 +81,9 @@ def reconstruct(
         projector: A projector's name, or the object. Default: the fastest that works.
         device: "cpu", "cuda" or "mps". Default: the fastest that works.
         options: Options of the plugins, keyed "PLUGIN.KEY".
-        output: A file to save the result to. Without one, nothing is written.
+        scheduler: The address of a Dask scheduler, whose workers then make the slabs of "fdk".
+        output: A file to save the result to. Without one, nothing is written. A large volume by "fdk" goes into a
+            .zarr store slab by slab, and the result's values stay there until they are indexed.
         force: Whether to replace an output that exists.
 
     Returns:
@@ -122,30 +127,40 @@ def reconstruct(
         model = load_prior(prior, material, units)
         whole = modelled_box(data, model)
     grid = requested_grid(whole, voxel_size, shape, center)
-    grid.require_memory(4, "The reconstruction")  # before the slow imports; the method's own need follows
+    storable = output is not None and suffix(output) == ".zarr" and prior is None and not hu
+    if not storable:
+        grid.require_memory(4, "The reconstruction")  # before the slow imports; the method's own need follows
     in_water = np.any([voxels_in(region, grid) for region in regions], axis=0) if regions else None
 
     plugin, backend = create_plugin("reconstructor", method, options), choose_backend(projector, device, options)
     plugin = plugin if iterations is None else plugin.changed(iterations=iterations)
     check_settings(options, plugin, backend.plugin)
-    grid.require_memory(4 * (plugin.volumes + 1), "The reconstruction")
-    surrounded = plugin.needs_surroundings(data)
-    if prior is not None:
-        job = with_model(data, model, grid, whole if surrounded else grid, backend)
-    else:
-        if hardening:
-            from ctsdk.reconstruction.flatness import flattened
+    if scheduler and not (storable and plugin.by_slabs):
+        raise CtsdkError(
+            "`scheduler` shares out the slabs of `method='fdk'`. It needs a .zarr `output`, and no `prior` or `hu`."
+        )
+    in_slabs = storable and plugin.by_slabs and (scheduler or not in_one_piece(grid))
+    if not in_slabs:
+        grid.require_memory(4 * (plugin.volumes + 1), "The reconstruction")
+    if hardening:
+        from ctsdk.reconstruction.flatness import flattened
 
-            data = flattened(data, whole, backend)
-        elif correct:
-            data = correct_hardening(data, *(materials or (["water"] if hu and data.scanner else [])))
-        job = (with_surroundings if surrounded else without_surroundings)(data, grid, whole, plugin, backend)
-    values, metadata = job.run(plugin, backend, check=True)
+        data = flattened(data, whole, backend)
+    elif correct and prior is None:
+        data = correct_hardening(data, *(materials or (["water"] if hu and data.scanner else [])))
     made_by = provenance(
         "reconstruct", scan=scan, prior=listed(prior) or None, plan=plan, material=list(map(str, materials)) or None,
         units=units, scanner=scanner, hardening=hardening, hu=hu or None, water=list(map(list, regions)) or None,
         method=plugin.name, projector=backend.plugin.name, **plugin.options.model_dump(mode="json"),
     )  # fmt: skip
+    if in_slabs and output:
+        return reconstruct_by_slabs(Job(data, grid), whole, plugin, backend, made_by, output, force, scheduler)
+    surrounded = plugin.needs_surroundings(data)
+    if prior is not None:
+        job = with_model(data, model, grid, whole if surrounded else grid, backend)
+    else:
+        job = (with_surroundings if surrounded else without_surroundings)(data, grid, whole, plugin, backend)
+    values, metadata = job.run(plugin, backend, check=True)
     volume = Volume(values, grid, notice=data.metadata.get("notice", ""), metadata=metadata, made_by=made_by)
     return saved(in_hounsfield_units(volume, in_water) if hu else volume, output, force)
 

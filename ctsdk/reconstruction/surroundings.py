@@ -17,6 +17,7 @@ from ctsdk.geometry.grid import Grid
 from ctsdk.interfaces.backend import Backend
 from ctsdk.interfaces.projector import Operator
 from ctsdk.interfaces.reconstructor import Reconstructor
+from ctsdk.reconstruction.bands import narrowed
 from ctsdk.reconstruction.derived import coarsened, derived_scan
 from ctsdk.reconstruction.grids import affordable, resized, with_margin
 from ctsdk.reconstruction.job import Job
@@ -52,6 +53,8 @@ def with_surroundings(scan: Scan, grid: Grid, whole: Grid, plugin: Reconstructor
     bounds, guess = whole.bounds, None
     if len(overflowing_rays(scan)[0]):
         bounds, guess = estimate_support(scan, whole, backend)
+    if plugin.fits_rays:
+        scan, bounds = narrowed(scan, grid, bounds)
     working, window = grid.grown(bounds)
     if affordable(working, grid):
         return Job(scan, working, window, guess)

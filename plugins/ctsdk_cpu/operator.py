@@ -3,6 +3,7 @@
 No sum depends on the split, so results are the same to the bit at any thread count.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -15,12 +16,13 @@ import numba
 import numpy as np
 
 import ctsdk
-from ctsdk_cpu import detector, moments, slices, voxels
+from ctsdk_cpu import columns, detector, moments, slices, voxels
 from ctsdk_cpu.bundles import ROWS, SLICES, layer_size
 from ctsdk_cpu.simd import LANES
 from ctsdk_cpu.virtual_detectors import ORDER, lay_out, padded
 
 BATCH = 8  # virtual detectors per pass over the volume
+UPRIGHT_BATCH = 48  # views, likewise, for `columns`
 # Joseph's method starts to step over voxels at a slope of 1; a little more spares most views a second virtual detector.
 MAX_SLOPE = 1.25
 # Interpolation works at any slope, but only on a single virtual detector. Wider cones go voxel by voxel.
@@ -133,12 +135,28 @@ class CpuOperator(ctsdk.Operator):
             np.maximum(out, minimum, out=out)
 
     def _add_falling(self, projections: np.ndarray, out: np.ndarray) -> None:
-        self._add_spread(projections, out, -np.inf, True)
+        landings, (count, rows, cols) = voxels.landings(self.grid, self.views), projections.shape
+        if (axis := columns.upright_axis(out.shape, landings)) is None:
+            return self._add_spread(projections, out, -np.inf, True)
+        landings = np.ascontiguousarray(landings[:, :, [axis, 1 - axis, 2, 3]])
+        if flipped := bool(landings[0, 0, 0] < 0):
+            landings[:, 0] = (rows - 1) * landings[:, 2] - landings[:, 0]
+        images, shares = _writeable(projections), self._threads * (8 if out.size * count >= LONG_JOB else 1)
+        for first in range(0, count, UPRIGHT_BATCH):
+            some = slice(first, min(first + UPRIGHT_BATCH, count))
+            shape = some.stop - first, cols + 1, int(padded(rows))
+            turned = _buffer("columns", math.prod(shape)).reshape(shape)
+            pairs = zip(images[some, None], turned[:, None], strict=True)
+            self._run(partial(columns.turn, *pair, flipped) for pair in pairs)
+            add = partial(columns.back_project, out, axis, turned, rows, landings[some])
+            self._run(partial(add, share, shares) for share in range(shares))
 
     def _gather(self, volume: np.ndarray, out: np.ndarray) -> None:
         out.fill(0)
         volume, (batches, others) = _writeable(volume), self._batches(BATCH, spread=True)
         landings = voxels.landings(self.grid, self.views)
+        if columns.upright_axis(volume.shape, landings) is not None:  # which interpolates as `voxels` does
+            batches, others = [], list(range(len(self)))
         self._run(partial(voxels.spread, volume, out[view], landings[view], 0, 1, True, True) for view in others)
         for batch in batches:
             samples = _samples(batch)

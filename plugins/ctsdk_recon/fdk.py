@@ -1,18 +1,20 @@
 """Filtered back projection of a circular scan (Feldkamp, Davis and Kress, 1984)."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from pydantic import Field
-from torch.nn.functional import avg_pool2d
 
 import ctsdk
 from ctsdk_recon import rays
 from ctsdk_recon.circle import Circle
-from ctsdk_recon.ramp import Ramp, Window
+from ctsdk_recon.filtering import Filtering
+from ctsdk_recon.ramp import Window
 from ctsdk_recon.redundancy import Redundancy
-from ctsdk_recon.upright import fill_dead, turned, upright_views
+from ctsdk_recon.upright import fill_dead
 
 NOTICEABLE = math.radians(10)  # a scan that is too short by this much gives visibly wrong values
 
@@ -26,6 +28,7 @@ class Fdk(ctsdk.Reconstructor):
 
     name = "fdk"
     fits_rays = False  # its streaks lie along the rays, and add up when they are projected
+    by_slabs = True
     options: FdkOptions
 
     def needs_surroundings(self, scan: "ctsdk.Scan") -> bool:
@@ -40,98 +43,55 @@ class Fdk(ctsdk.Reconstructor):
     def reconstruct(
         self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None
     ) -> torch.Tensor:
-        grid, views, device = operator.grid, operator.views, operator.device
-        circle = Circle.through(views)
-        redundancy, upright = Redundancy(circle, views), upright_views(views, circle)
-        _warn_if_short(redundancy, circle, operator)
-        # The filter's tails cancel beyond the detector, where a shifted one even has part of the object.
-        wide, margins = _widened(upright, grid)
-        pixel = float(np.median(upright.pixel_size_at(grid.center)[:, 1])) / min(grid.voxel_size)
-        ramp = Ramp(upright.detector_shape[1], margins, pixel, self.options.filter, device)
-        back = operator.with_views(wide)
-        volume, windows = rays.first_volume(operator, start), rays.voxel_windows(back)
-        windows[:, 1] = 1  # the filter sees to the rows
+        filtering = Filtering(operator, self.options.filter, device := operator.device)
+        circle, order, back = filtering.circle, filtering.redundancy.order, filtering.back
+        _warn_if_short(filtering.redundancy, circle, operator)
+        volume, batches = rays.first_volume(operator, start), rays.batches(order.tolist(), back.views.detector_shape)
+        filtered = volume.new_empty(len(batches[0]), *back.views.detector_shape)
 
-        def add(batch: list[int], stand_ins: list[int]) -> list[int]:
-            """Add the views `stand_ins` with the weights of those in `batch`. Returns the views that are dead."""
-            images, weights = rays.read(scan, stand_ins, device)
-            if start is not None:
-                images -= operator[stand_ins].forward(start)
-            dead = (weights.flatten(1).amax(dim=1) == 0).tolist()
-            for image, weight, skipped in zip(images, weights, dead, strict=True):
-                if skipped:
-                    image.zero_()
-                elif weight.min() == 0:
-                    fill_dead(image, weight == 0)
-            if upright is not views:
-                images = turned(images, views[stand_ins], upright[stand_ins])
-            filtered = images.new_empty(len(batch), *wide.detector_shape)
-            for view, stand_in, image, out in zip(batch, stand_ins, images, filtered, strict=True):
-                ramp(image.mul_(_ray_weights(upright[stand_in], circle, redundancy, view, device)), out)
-            back[stand_ins].spread(rays.averaged(filtered, windows[stand_ins]), out=volume, falloff=True)
-            return [view for view, skipped in zip(batch, dead, strict=True) if skipped]
+        def add(places: Sequence[int], views: Sequence[int]) -> list[int]:
+            """Add `views` with the weights of those at `places`. Returns the places whose views are dead."""
+            factors, out = filtering.factors(views, places), filtered[: len(views)]
+            known = None if start is None else operator[list(views)].forward(start.detach())
 
-        lost: list[int] = []
+            def filter_one(index: int) -> bool:
+                values, weights = scan.read(views[index])
+                image, live = torch.tensor(values, device=device), weights > 0
+                if not live.any():
+                    out[index] = 0
+                    return False
+                if known is not None:
+                    image -= known[index]
+                if not live.all():
+                    fill_dead(image, torch.as_tensor(~live, device=device))
+                filtering(image, views[index], factors[index], out[index])
+                return True
+
+            alive = ctsdk.in_threads(filter_one, range(len(views)))
+            back[list(views)].spread(out, out=volume, falloff=True)
+            return [place for place, used in zip(places, alive, strict=True) if not used]
+
         with ctsdk.torch_threads(1):
-            for batch in ctsdk.track(rays.batches(redundancy.order.tolist(), wide.detector_shape), "Reconstructing"):
-                lost += add(list(batch), list(batch))
-            if lost and len(live := np.setdiff1d(redundancy.order, lost)):
-                Redundancy(Circle(circle.center, circle.axis, circle.angles[live]), views[live])  # refuses too few
-                for batch in rays.batches(lost, wide.detector_shape):
+            lost = [place for batch in ctsdk.track(batches, "Reconstructing") for place in add(batch, batch)]
+            if lost and len(live := np.setdiff1d(order, lost)):
+                Redundancy(replace(circle, angles=circle.angles[live]), operator.views[live])  # refuses too few
+                for batch in rays.batches(lost, back.views.detector_shape):
                     nearest = np.cos(circle.angles[list(batch), None] - circle.angles[live]).argmax(axis=1)
-                    add(list(batch), live[nearest].tolist())
+                    add(batch, live[nearest].tolist())
         return volume
 
     def layer(self, projections: torch.Tensor, operator: "ctsdk.Operator") -> torch.Tensor:
-        """`Operator.fdk`: the same volume, from tensors in memory and by steps that autograd can follow."""
-        grid, views, device = operator.grid, operator.views, str(projections.device)
-        circle = Circle.through(views)
-        redundancy, upright = Redundancy(circle, views), upright_views(views, circle)
-        _warn_if_short(redundancy, circle, operator)
-        wide, margins = _widened(upright, grid)
-        pixel = float(np.median(upright.pixel_size_at(grid.center)[:, 1])) / min(grid.voxel_size)
-        ramp = Ramp(upright.detector_shape[1], margins, pixel, self.options.filter, device)
-        back = operator.with_views(wide)
-        windows = rays.voxel_windows(back)[:, 0].tolist()
-
-        def filtered(image: torch.Tensor, view: int) -> torch.Tensor:
-            if upright is not views:
-                image = turned(image[None], views[view], upright[view])[0]
-            out = image.new_empty(wide.detector_shape)
-            ramp(image * _ray_weights(upright[view], circle, redundancy, view, device), out)
-            mirrored = np.pad(np.arange(len(out)), windows[view] // 2, "symmetric").tolist()
-            return avg_pool2d(out[None, mirrored], (windows[view], 1), 1)[0] if windows[view] > 1 else out
-
-        each = projections.reshape(-1, *views.shape).unbind(1)
-        images = torch.stack([torch.vmap(filtered)(batch, view=view) for view, batch in enumerate(each)], dim=1)
-        return back.spread(images, falloff=True).reshape(*projections.shape[:-3], *grid.shape)
-
-
-def _ray_weights(
-    single: "ctsdk.Trajectory", circle: Circle, redundancy: Redundancy, view: int, device: str
-) -> torch.Tensor:
-    """FDK's cosine weight and scale, for any detector with level rows, times the redundancy of `view`."""
-    (rows, cols), source, (v, u, first) = single.detector_shape, single.source[0], single.frames[0].T
-    starts, steps = first + np.arange(rows)[:, None] * v, np.arange(cols)[:, None] * u
-    share = redundancy.weights(view, circle.fan_angles(source, starts.mean(axis=0) + steps))
-    # The distance from the source to each row, in the circle's plane, times the width of a pixel.
-    areas = np.abs(starts @ np.cross(circle.axis, u))
-    inward = circle.center - source
-    down, along = (torch.tensor(part, dtype=torch.float32, device=device) for part in (starts, steps))
-    lengths = torch.addmm(down.square().sum(dim=1, keepdim=True) + along.square().sum(dim=1), down, along.T, alpha=2)
-    # radius * cosine = inward . ray / length
-    left = down.new_tensor(np.column_stack([starts @ inward, np.ones(rows)]) / areas[:, None])
-    right = down.new_tensor(np.array([np.ones(cols), steps @ inward]) * share)
-    return (left @ right).mul_(lengths.rsqrt_())
-
-
-def _widened(views: "ctsdk.Trajectory", grid: "ctsdk.Grid") -> tuple["ctsdk.Trajectory", tuple[int, int]]:
-    """Detectors with as many more columns, before and after, as the grid's shadow needs, up to their own number."""
-    (rows, cols), (pixels, depth) = views.detector_shape, views.project(grid.corners)
-    reach = (-pixels[..., 1].min(), pixels[..., 1].max() - cols + 1) if (depth > 0).all() else (cols, cols)
-    before, after = (int(np.clip(np.ceil(side), 0, cols)) for side in reach)
-    vectors = np.hstack([views.source, views.detector + (after - before) / 2 * views.u, views.u, views.v])
-    return ctsdk.Trajectory(vectors, (rows, before + cols + after)), (before, after)
+        """`Operator.fdk`: the same volume, from tensors in memory and with gradients."""
+        filtering, views = Filtering(operator, self.options.filter, str(projections.device)), range(len(operator))
+        _warn_if_short(filtering.redundancy, filtering.circle, operator)
+        each = zip(
+            projections.reshape(-1, *operator.views.shape).unbind(1), filtering.factors(views, views), strict=True
+        )
+        images = [
+            torch.vmap(filtering)(batch, view=view, factors=factors) for view, (batch, factors) in enumerate(each)
+        ]
+        volumes = filtering.back.spread(torch.stack(images, dim=1), falloff=True)
+        return volumes.reshape(*projections.shape[:-3], *operator.grid.shape)
 
 
 def _warn_if_short(redundancy: Redundancy, circle: Circle, operator: "ctsdk.Operator") -> None:

@@ -18,7 +18,9 @@ Reader = TypeVar("Reader", bound=Callable)
 
 def first_volume(operator: "ctsdk.Operator", start: torch.Tensor | None) -> torch.Tensor:
     """Zeros, or a copy of `start`."""
-    volume = torch.zeros(operator.grid.shape, device=operator.device)
+    # NumPy asks for large pages, which are several times quicker to touch for the first time.
+    shape, device = operator.grid.shape, operator.device
+    volume = torch.from_numpy(np.zeros(shape, np.float32)) if device == "cpu" else torch.zeros(shape, device=device)
     return volume if start is None else volume.copy_(start.detach())
 
 
@@ -74,6 +76,17 @@ def ray_lengths(operator: "ctsdk.Operator") -> torch.Tensor:
         leaves.sub_(enters).nan_to_num_().mul_(squares.sqrt_())
     # A ray that only clips a corner would put all its noise there.
     return lengths.clamp_(min=float(np.median(grid.extent)) / 8)
+
+
+def magnitude(volume: torch.Tensor) -> float:
+    """The typical size of the values that are not zero."""
+    total = float(torch.linalg.vector_norm(volume, 1, dim=(1, 2)).sum())
+    return total and float(torch.linalg.vector_norm(volume, 2, dim=(1, 2)).square().sum()) / total
+
+
+def pixel_in_voxels(operator: "ctsdk.Operator") -> float:
+    """At the grid's centre."""
+    return float(np.median(operator.views.pixel_size_at(operator.grid.center))) / min(operator.grid.voxel_size)
 
 
 def voxel_windows(operator: "ctsdk.Operator") -> np.ndarray:

@@ -62,10 +62,10 @@ class Tv(ctsdk.Reconstructor):
         # Noise is measured before it is blurred. A prior's projections suit the grid already.
         raw, scan = scan, resolution_matched(scan, grid) if self.options.soften and reference is None else scan
         volume = Art(iterations=1, nonnegative=self.options.nonnegative).reconstruct(scan, operator, start)
-        if not (attenuation := _magnitude(volume)):
+        if not (attenuation := rays.magnitude(volume)):
             return volume
         voxel = min(grid.voxel_size)
-        pixel = float(np.median(views.pixel_size_at(grid.center))) / voxel
+        pixel = rays.pixel_in_voxels(operator)
         noise = Noise.of(raw, (MODEL_ERROR * attenuation * voxel / min(pixel, 1)) ** 2)
         pull = math.sqrt(noise.typical) * pixel  # of one view's noise on a voxel
         share = PENALTY if min(grid.shape) > 1 else SLICE_PENALTY
@@ -116,9 +116,3 @@ def _missed(operator: "ctsdk.Operator") -> torch.Tensor:
     some = operator[spread_order(operator.views.directions(operator.grid.center))[:40]]
     seen = some.spread(torch.ones(some.views.shape, device=some.device))
     return seen.div_(-seen.max().clamp(min=1)).add_(1)
-
-
-def _magnitude(volume: torch.Tensor) -> float:
-    """The typical size of the values that are not zero."""
-    total = float(torch.linalg.vector_norm(volume, 1, dim=(1, 2)).sum())
-    return total and float(torch.linalg.vector_norm(volume, 2, dim=(1, 2)).square().sum()) / total

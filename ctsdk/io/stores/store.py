@@ -102,6 +102,12 @@ def reopened(path: PathLike) -> zarr.Group:
     return zarr.open_group(_Draft(Path(path)), mode="r+")
 
 
+def reopened_array(path: PathLike, name: str) -> Any:
+    """An array of a draft, to write more chunks of, as `create_array` would."""
+    with zarr.config.set({"array.write_empty_chunks": True}):
+        return reopened(path)[name]
+
+
 def annotate(path: PathLike, **description: Any) -> None:
     """Add to a draft's header what was not known when it was created."""
     attributes: Any = reopened(path).attrs
@@ -114,8 +120,9 @@ class Store:
     def __init__(self, path: PathLike, kind: str | None = None, inner: str = "") -> None:
         self.path = path = local_path(path)
         self._remote, self._prefix = RemoteFolder(path) if is_url(path) else None, inner
+        folder = Path(path, inner).absolute()  # a cluster's workers have current folders of their own
         with reading(path, "a Zarr store"):
-            self.group = self._open_url(self._remote) if self._remote else zarr.open_group(Path(path, inner), mode="r")
+            self.group = self._open_url(self._remote) if self._remote else zarr.open_group(folder, mode="r")
             attributes: dict[str, Any] = self.group.attrs.asdict()
             self.header: dict[str, Any] = attributes.get("ctsdk", {})
             if not self.header and not attributes.keys() & {"ome", "multiscales"}:

@@ -1,5 +1,6 @@
 """Volumes as OME-Zarr 0.5."""
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,24 @@ from ctsdk.data.volume import Volume
 from ctsdk.geometry.grid import Grid, mm_per
 from ctsdk.io.stores.store import Store, create_array, create_store
 
-CHUNKS = (SLAB, 128, 128)
-
 
 def write_image(group: zarr.Group, data: np.ndarray, grid: Grid) -> None:
-    """Make `group` an image that OME-Zarr viewers open."""
-    array = create_array(group, "0", data.shape, data.dtype, CHUNKS, ("z", "y", "x"))
-    for start, slab in slabs(data):
-        array[start : start + len(slab)] = slab
+    array = create_image(group, grid, data.dtype)
+    for first, slab in slabs(data):
+        write_slices(array, first, slab)
+
+
+def write_slices(array: zarr.Array, first: int, slab: np.ndarray) -> None:
+    """A row of chunks at a time, as zarr copies all that it is given."""
+    depth, height, _ = array.chunks
+    for z, y in product(range(0, len(slab), depth), range(0, slab.shape[1], height)):
+        piece = slab[z : z + depth, y : y + height]
+        array[first + z : first + z + len(piece), y : y + height] = piece
+
+
+def create_image(group: zarr.Group, grid: Grid, dtype: Any, depth: int = SLAB) -> zarr.Array:
+    """Make `group` an image that OME-Zarr viewers open, in chunks of `depth` slices that are yet to be written."""
+    array = create_array(group, "0", grid.shape, dtype, (depth, SLAB, SLAB), ("z", "y", "x"))
     placement = [
         {"type": "scale", "scale": list(grid.voxel_size)},
         {"type": "translation", "translation": grid.origin[::-1].tolist()},
@@ -29,6 +40,7 @@ def write_image(group: zarr.Group, data: np.ndarray, grid: Grid) -> None:
         "datasets": [{"path": "0", "coordinateTransformations": placement}],
     }
     group.attrs["ome"] = {"version": "0.5", "multiscales": [image]}  # type: ignore[list-item]
+    return array
 
 
 def write_volume(path: Path, volume: Volume) -> None:
