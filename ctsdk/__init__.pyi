@@ -85,6 +85,8 @@ from .parts.making import import_part as import_part
 from .parts.making import phantom as phantom
 from .physics.materials import Material as Material
 from .physics.scanner import Scanner as Scanner
+from .planning.close_up import CloseUp as CloseUp
+from .planning.corridor import Corridor as Corridor
 from .planning.detectability import ball_transform as ball_transform
 from .planning.plain import plain_scans as plain_scans
 from .planning.rehearsal import Rehearsal as Rehearsal

@@ -15,6 +15,9 @@ def _flags(
         str | None,
         typer.Option(metavar="inspect|image", help="The smallest pore (select's default), or a plain image."),
     ] = None,
+    path: Annotated[
+        str | None, typer.Option(metavar="free|orbit", help="Any poses (default), or one smooth turn, as of a C-arm.")
+    ] = None,
     roi: common.Roi = None,
     scanner: common.Scanner = None,
     candidates: common.Candidates = None,

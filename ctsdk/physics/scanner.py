@@ -24,7 +24,7 @@ BARE: dict[str, Any] = {"window": {}, "air": 0.0, "scintillator": {}}  # a photo
 PRESETS: dict[str, dict[str, Any]] = {"default": {}, "paper": {"pixel_size": 0.4, **BARE}}
 NUMBERS = (  # noqa: SIM905
     "source_to_isocenter source_to_detector pixel_size photons electronic_noise voltage clearance air focal_spot "
-    "detector_blur detector_tail detector_tail_width scatter scatter_width"
+    "detector_blur detector_tail detector_tail_width scatter scatter_width tilt_rate"
 ).split()
 ALUMINIUM = Material("Al", 2.7)  # between plastics and steel in how it hardens a beam
 FWHM = math.sqrt(8 * math.log(2))  # of a Gaussian, in standard deviations
@@ -58,6 +58,7 @@ class Scanner(BaseModel):
         allow_overflow: Whether the part may be larger than the detector shows.
         elevation: The lowest and the highest that the source can go, in degrees.
         azimuth: The source's range in degrees, anticlockwise from the first to the second.
+        tilt_rate: The most degrees by which an orbit's elevation changes for each degree of azimuth.
         blocked: Cones that source and detector must stay out of, as azimuth, elevation and half angle.
         clearance: The least distance from the part to the source and the detector.
         photons: Those that a pixel detects in air.
@@ -94,6 +95,7 @@ class Scanner(BaseModel):
     allow_overflow: bool = False  # whether the part may be larger than the detector shows
     elevation: tuple[Elevation, Elevation] = (-90, 90)  # of the source, in degrees
     azimuth: tuple[Azimuth, Azimuth] = (-180, 180)  # anticlockwise from the first to the second
+    tilt_rate: float = Field(default=1, ge=0, le=100)
     blocked: tuple[Cone, ...] = Field(default=(), max_length=1000)  # for source and detector alike
     clearance: Annotated[float, Field(ge=0, le=1e6)] | None = None  # from the part to the source and the detector
     photons: float = Field(default=50_000, ge=1, le=1e12)  # per pixel, in air

@@ -21,14 +21,14 @@ def towards(azimuth: np.ndarray, elevation: np.ndarray) -> np.ndarray:
     return np.stack([np.cos(e) * np.cos(a), np.cos(e) * np.sin(a), np.sin(e)], axis=-1)
 
 
-def _azimuth_span(scanner: Scanner) -> float:
+def azimuth_span(scanner: Scanner) -> float:
     start, end = scanner.azimuth
     return end - start if end >= start else end - start + 360
 
 
 def spread_directions(scanner: Scanner, count: int) -> np.ndarray:
     """Fibonacci directions, squeezed into the scanner's elevations and azimuths without changing their evenness."""
-    directions, span = fibonacci_sphere(count), _azimuth_span(scanner)
+    directions, span = fibonacci_sphere(count), azimuth_span(scanner)
     if span >= 360 and scanner.elevation == (-90, 90):
         return directions
     low, high = np.sin(np.radians(scanner.elevation))
@@ -54,7 +54,7 @@ class Reach:
         azimuth, elevation = azimuth_elevation(sources)
         broken = {
             "elevation": (elevation < scanner.elevation[0] - SLACK) | (elevation > scanner.elevation[1] + SLACK),
-            "azimuth": ((azimuth - scanner.azimuth[0] + SLACK) % 360 > _azimuth_span(scanner) + 2 * SLACK)
+            "azimuth": ((azimuth - scanner.azimuth[0] + SLACK) % 360 > azimuth_span(scanner) + 2 * SLACK)
             & (np.abs(elevation) < 90 - SLACK),
         }
         if scanner.blocked:

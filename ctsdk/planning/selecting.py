@@ -26,6 +26,7 @@ from ctsdk.parts.making import Source
 from ctsdk.planning.counting import fewest_views
 from ctsdk.planning.forecast import forecast
 from ctsdk.planning.moves import Route, route
+from ctsdk.planning.orbit import orbit_route
 from ctsdk.planning.route import short_order
 from ctsdk.planning.selection import Selection
 from ctsdk.planning.selector import Selector
@@ -35,7 +36,7 @@ from ctsdk.training.folder import describe, fingerprint, loaded_plugin
 
 DEFAULT_SELECTOR = "auto"
 MOST_AREAS = 5  # that are given up, one after the other, for one that hangs together
-RECORDED = ("goal", "options", "scanner", "candidates", "material", "units", "voxel_size", "fixture")
+RECORDED = ("goal", "path", "options", "scanner", "candidates", "material", "units", "voxel_size", "fixture")
 
 
 @guarded()
@@ -60,7 +61,7 @@ def select(
         selector: A selector's name, or the object. Default: that of `model`, or else "auto".
         model: The folder of a trained model.
         predict: Whether to predict the error of the plan's image, beside that of the plain scans, by a trial
-            simulation. Default: only for the `goal` "image".
+            simulation. Default: only for the `goal` "image" on a free `path`.
         seed: The seed of all random draws.
         output: A file to save the result to. Without one, nothing is written.
         report: An HTML file for a report.
@@ -94,7 +95,7 @@ def select(
     if selection.scores is not None:
         scores = np.full(len(vectors), np.nan)
         scores[task.reachable] = selection.scores
-    predict = task.goal == "image" if predict is None else predict
+    predict = (task.goal, task.path) == ("image", "free") if predict is None else predict
     expected = forecast(task, plugin.name, chosen, seed) if predict and modelled else None
     visible = task.visibility.sight(chosen).smallest() if modelled and task.visibility.buried else math.inf
 
@@ -138,6 +139,8 @@ def _runnable(task: Task, selector: Selector, k: int | str, seed: int) -> tuple[
     for _ in range(MOST_AREAS):
         selection = selector.checked(task, fewest_views(task, selector, seed) if isinstance(k, str) else k, seed)
         views = task.views(selection)
+        if task.path == "orbit":
+            return task, selection, orbit_route(task, views, selector.name)
         if task.reach is None or isinstance(task.subject, Scan):
             return task, selection, Route(short_order(views))
         if isinstance(way := route(views.transformed(task.part_pose), task.reach, task.turntable), Route):

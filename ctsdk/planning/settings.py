@@ -27,7 +27,7 @@ from ctsdk.simulation.fitting import check_resolution, check_views, fitted
 from ctsdk.simulation.scene import Fixture
 
 DEFAULT_CANDIDATES, MAX_CANDIDATES = 1000, 50_000
-GOALS = ("inspect", "image")
+GOALS, PATHS = ("inspect", "image"), ("free", "orbit")
 FOR_PARTS = "scanner", "candidates", "part_pose", "clearance", "fixture", "material", "units", "voxel_size"
 
 
@@ -42,6 +42,8 @@ class TaskSettings(TypedDict, total=False):
 
     goal: str | None
     """What the scan is for: "inspect", the default, or "image", a reconstruction without a model."""
+    path: str | None
+    """How the rig moves: "free", the default, or "orbit": one smooth turn or arc, in even steps of azimuth."""
     roi: Any
     """The regions, each a `Ball` or x, y, z and radius. Default: the part's own, or else all of it."""
     scanner: Scanner | PathLike | None
@@ -99,6 +101,8 @@ def make_task(object: Part | Scan | Source, **settings: Unpack[TaskSettings]) ->
         raise CtsdkError(f"`defect_size` is a diameter from 0.0001 to 1000 mm, not {defect_size}.")
     if (goal := str(given.goal or GOALS[0]).lower()) not in GOALS:
         raise CtsdkError(f"`goal` is {' or '.join(GOALS)}, not '{given.goal}'.")
+    if (path := str(given.path or PATHS[0]).lower()) not in PATHS:
+        raise CtsdkError(f"`path` is {' or '.join(PATHS)}, not '{given.path}'.")
     regions, sources = balls(given.roi, "`roi`"), listed(object)
     backend = choose_backend(given.projector, given.device, given.options)
     limits: dict[str, Any] = {
@@ -111,6 +115,8 @@ def make_task(object: Part | Scan | Source, **settings: Unpack[TaskSettings]) ->
     if len(sources) == 1 and isinstance(scan := sources[0], Scan):
         for key in (key for key in FOR_PARTS if listed(getattr(given, key))):
             raise CtsdkError(f"A scan brings its own views and scanner. Leave out `{key}`.")
+        if path == "orbit":
+            raise CtsdkError("A scan's views are fixed, so they make no orbit. Give the part as `object`.")
         middle = scan.scanner and scan.scanner.isocenter
         reach = Reach(Scanner().changed(**limits), np.array(middle or (0, 0, 0)), ())
         task = Task(
@@ -127,6 +133,8 @@ def make_task(object: Part | Scan | Source, **settings: Unpack[TaskSettings]) ->
     limits["blocked"] = limits["blocked"] and [*rig.blocked, *limits["blocked"]]
     rig, holder = rig.changed(**limits, clearance=given.clearance), as_fixture(given.fixture, given.fixture_material)
     poses = _listed_poses(candidates := given.candidates, rig)
+    if poses and path == "orbit":
+        raise CtsdkError("An orbit passes between listed poses. Leave out `candidates`, and give the rig's limits.")
     count = len(poses) if poses else DEFAULT_CANDIDATES if candidates is None else int(str(candidates))
     if not 1 <= count <= MAX_CANDIDATES:
         raise CtsdkError(f"`candidates` must give from 1 to {MAX_CANDIDATES:,} views, not {count:,}.")
@@ -135,12 +143,16 @@ def make_task(object: Part | Scan | Source, **settings: Unpack[TaskSettings]) ->
     for region in regions:
         part.contents(region)
     steered = rig.isocenter is None and rig.elevation[0] < rig.elevation[1]
+    if path == "orbit" and rig.allow_overflow and regions and rig.isocenter is None:
+        rig = rig.changed(isocenter=(pose @ (*np.mean([ball.center for ball in regions], axis=0), 1))[:3].tolist())
     rig = rig.tabulated() if poses else fitted(rig, part, pose)
     views = poses or rig.views(spread_directions(rig, count))
     center = np.array(rig.isocenter or (pose @ (*part.grid.center, 1))[:3])
     reach = Reach(rig, center, [(part, pose)] + ([(holder, np.eye(4))] if holder else []))
     held = Fixture(holder, np.linalg.inv(pose)) if holder else None
-    task = Task(part, regions, defect_size, rig, views, pose, backend, poses is None, held, reach, goal, steered)
+    task = Task(part, regions, defect_size, rig, views, pose, backend, poses is None, held, reach, goal, steered, path)
+    if path == "orbit":
+        task.corridor  # noqa: B018 (limits that allow none are refused here)
     task.check_count(1)
     check_views(task.candidates, rig, part, pose, regions)
     check_resolution(task.candidates, task.targets[0].center, defect_size)

@@ -40,6 +40,7 @@ class Setup:
     reach: Reach | None = None
     goal: str = "inspect"
     steered: bool = False
+    path: str = "free"
 
     @property
     def part(self) -> Part:

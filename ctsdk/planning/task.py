@@ -12,6 +12,8 @@ from ctsdk.data.scan import Scan
 from ctsdk.geometry.ball import Ball
 from ctsdk.geometry.trajectory import Trajectory
 from ctsdk.physics.spectrum import Beam
+from ctsdk.planning.close_up import CloseUp
+from ctsdk.planning.corridor import Corridor, corridor_of
 from ctsdk.planning.detectability import Blur, detectability, penalty_strength
 from ctsdk.planning.haze import haze_at
 from ctsdk.planning.nearer import Edges, moved_in
@@ -41,6 +43,7 @@ class Task(Setup):
         movable (bool): Whether the rig reaches the directions between the candidates too. It does unless the user
             listed them.
         goal (str): "inspect" or "image".
+        path (str): "free", or "orbit" if the views must follow one curve through the `corridor`, in order.
 
     >>> gear = ctsdk.phantom("dent-gear", voxel_size=4)
     >>> scanner = ctsdk.Scanner(detector_shape=(30, 32), spectrum=((100, 1),))
@@ -107,6 +110,16 @@ class Task(Setup):
     def visibility(self) -> Visibility:
         """What `inspect` will see from any views."""
         return Visibility(self)
+
+    @cached_property
+    def corridor(self) -> Corridor:
+        """For a `movable` task: the orbits that the rig can follow."""
+        return corridor_of(self.rig, self.part_pose[:3, :3], lambda directions: self.facing(directions)[1])
+
+    @cached_property
+    def close_up(self) -> CloseUp:
+        """A trial scan of the regions' surroundings alone, for many views of an object that is too large to rehearse."""
+        return CloseUp(self, self.rehearsal(1).scale)
 
     def projections(self, views: slice, seed: int | None = None) -> np.ndarray:
         """Line integrals of some candidates. A part's are simulated, with noise if there is a `seed`."""

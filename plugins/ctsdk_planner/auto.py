@@ -7,6 +7,7 @@ from pydantic import Field
 
 import ctsdk
 from ctsdk_planner import least_error, worst_place
+from ctsdk_planner.orbit import best_orbit
 
 
 class AutoOptions(ctsdk.Options):
@@ -28,6 +29,8 @@ class Auto(ctsdk.Selector):
 
 
 def _chosen(task: "ctsdk.Task", k: int, seed: int, effort: float) -> ctsdk.Selection:
+    if task.path == "orbit":
+        return best_orbit(task, k, effort)
     if task.goal == "image":
         return least_error.best_views(task, k, seed, effort)
     plain = ctsdk.plain_scans(task, k)
