@@ -110,12 +110,13 @@ def _place_lateral(side: Chest, pa: Placed, stated: float | None) -> tuple[Place
     front = pa.chest
     given, fixed = pa.size / front.reduction * side.reduction, False
     implied = pa.size * np.ptp(lung_levels(front)) / np.ptp(lung_levels(side))
-    if stated or (side.source.pixel_size and front.source.pixel_size):
-        declared = stated * side.reduction if stated else given * side.source.pixel_size / front.source.pixel_size
-        if fixed := abs(math.log(declared / implied)) < math.log(PLAUSIBLE_SCALE_RATIO):
-            given = declared
-        elif stated:
-            return None, [f"at the stated pixel size, its lungs are {declared / implied:.2f} times as tall as the PA's"]
+    declared = stated * side.reduction if stated else None
+    if not declared and side.source.pixel_size and front.source.pixel_size:
+        declared = given * side.source.pixel_size / front.source.pixel_size
+    if declared and abs(math.log(declared / implied)) < math.log(PLAUSIBLE_SCALE_RATIO):
+        given, fixed = declared, True
+    elif declared and stated:
+        return None, [f"at the stated pixel size, its lungs are {declared / implied:.2f} times as tall as the PA's"]
 
     def at(size: float, level: float) -> Placed:
         column = side.pixels.shape[1] / 2 + _shift(side, size)[1] / size

@@ -76,7 +76,7 @@ def grey(array: np.ndarray, name: str) -> np.ndarray:
         raise CtsdkError(f"{name} is blank or has too few grey levels to be a chest radiograph. Give another.")
     if colours.shape[2] == 3:
         _paint_over(pixels, colours, step, name)
-    pixels -= min(pixels.min(), 0)
+    pixels -= pixels.min(initial=0)
     # Twelve bits in a 16-bit file are white at 4,095.
     white = 2 ** int(pixels.max()).bit_length() - 1 if array.dtype.kind in "ui" else 1
     return pixels / np.float32(max(white, pixels.max()))

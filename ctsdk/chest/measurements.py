@@ -51,7 +51,7 @@ def _heart_border(lung: np.ndarray, front: np.ndarray, beside: np.ndarray, dome:
     turned = False
     for z in range(max((levels.start + levels.stop) // 2, widest), levels.start, -1):
         row, half = depth[z], depth[z].max() / 2
-        low = z < min(widest, dome)
+        low = z < widest and z < dome
         if not half or (low and area[z] < ABOVE_DOME * area.max()):
             break
         first = int(np.argmax(row >= half))
@@ -103,7 +103,7 @@ def sizes(right: np.ndarray, left: np.ndarray, heart: ArrayLike, chest: ArrayLik
     right_ml, left_ml = (
         lung.sum() * VOXEL_SIZE**3 / 1000 if (right | left).any() else np.nan for lung in (right, left)
     )
-    heart_mm, chest_mm, both_ml = np.ptp(heart) * VOXEL_SIZE, np.ptp(chest) * VOXEL_SIZE, left_ml + right_ml
+    heart_mm, chest_mm, both_ml = *np.ptp(np.array([heart, chest]), axis=1) * VOXEL_SIZE, left_ml + right_ml
     values = left_ml, right_ml, both_ml, heart_mm, chest_mm, left_ml / both_ml, heart_mm / chest_mm
     return dict(zip(ABSOLUTE + RELATIVE, map(float, values), strict=True))
 

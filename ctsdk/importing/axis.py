@@ -88,8 +88,8 @@ class _Fit:
         self._exact = survey.whole_turn  # or else level edges differ between opposite views, and must not count
         steepness = np.nan_to_num(np.abs(first if self._exact else first.real))
         rows, columns = survey.orbit.mirrored(survey.placed(*start), *np.indices(first.shape[1:]))
-        twins = (np.rint(at).astype(int).clip(0, n - 1) for at, n in zip((rows, columns), first.shape[1:], strict=True))
-        steepness *= np.isfinite(self._second[:, *twins])
+        rows, columns = np.rint([rows, columns]).astype(int)
+        steepness *= np.isfinite(self._second[:, rows.clip(0, first.shape[1] - 1), columns.clip(0, first.shape[2] - 1)])
         count = min(POINTS, max(int(np.count_nonzero(steepness)) // 3, 1))
         self._points = np.unravel_index(np.argpartition(-steepness, count - 1, axis=None)[:count], first.shape)
         self._first = first[self._points]

@@ -55,7 +55,9 @@ class CloseUp:
         if fixture := task.fixture:
             self._fractions = np.concatenate([self._fractions, _within(fixture, self._grid)])
             self._fixture = Fixture(_outside(fixture.part, fixture.pose, self._grid), fixture.pose)
-        self._mask = np.any([replace(b, radius=max(b.radius, size)).distances(self._grid) <= 0 for b in task.targets], 0)
+        self._mask = np.any(
+            [replace(b, radius=max(b.radius, size)).distances(self._grid) <= 0 for b in task.targets], 0
+        )
         self._beam = Beam(task.rig.beam_spectrum, task.materials)
         self._lengths = np.where(INTEGRALS > 0, self._beam.thickness(INTEGRALS.clip(0)), 0).astype(np.float32)
         self.views = 2 * max(self._grid.shape) | 1

@@ -78,7 +78,8 @@ def corridor_of(scanner: Scanner, rotation: np.ndarray, usable: Callable[[np.nda
     turns = turns if span == 360 else np.append(turns, scanner.azimuth[0] + span)
     ends = np.clip([-STEEPEST, STEEPEST], lowest, highest)
     tilts = np.unique(np.clip(TILT_STEP * np.arange(-90 // TILT_STEP, 90 // TILT_STEP + 1), *ends))
-    allowed = usable(towards(*np.meshgrid(turns, tilts, indexing="ij")).reshape(-1, 3) @ rotation).reshape(-1, len(tilts))
+    directions = towards(*np.meshgrid(turns, tilts, indexing="ij")).reshape(-1, 3) @ rotation
+    allowed = usable(directions).reshape(-1, len(tilts))
     # Obstacles grow by what rounding can cut off. An azimuth that is shut at every tilt just ends the arc.
     shut, mode = ~allowed.any(axis=1, keepdims=True), "wrap" if span == 360 else "nearest"
     allowed &= ndimage.minimum_filter(allowed | shut, (len(ROUNDING) + 2, 3), mode=(mode, "nearest"))
@@ -93,8 +94,8 @@ def corridor_of(scanner: Scanner, rotation: np.ndarray, usable: Callable[[np.nda
     arc = 360 if closed else np.ptp(azimuths) if len(azimuths) else 0
     if arc < SHORTEST:
         raise CtsdkError(
-            f"The rig's limits allow no orbit: at a tilt_rate of {scanner.tilt_rate:g}, the longest arc that they leave "
-            f"has {arc:.0f} degrees. Loosen `azimuth`, `elevation`, `blocked` or `clearance`, or use `path='free'`."
+            f"The rig's limits allow no orbit: at a tilt_rate of {scanner.tilt_rate:g}, their longest arc has "
+            f"{arc:.0f} degrees. Loosen `azimuth`, `elevation`, `blocked` or `clearance`, or use `path='free'`."
         )
     if arc < 180:
         warn(f"The rig's limits leave an arc of only {arc:.0f} degrees. An image needs over 180.")

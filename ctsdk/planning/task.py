@@ -118,7 +118,7 @@ class Task(Setup):
 
     @cached_property
     def close_up(self) -> CloseUp:
-        """A trial scan of the regions' surroundings alone, for many views of an object that is too large to rehearse."""
+        """A trial scan of the regions' surroundings alone, for many views of an object too large to rehearse."""
         return CloseUp(self, self.rehearsal(1).scale)
 
     def projections(self, views: slice, seed: int | None = None) -> np.ndarray:

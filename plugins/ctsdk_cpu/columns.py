@@ -1,11 +1,11 @@
 """FDK's back projection of upright views, in which each line of voxels along one axis lands on one detector column.
 
 Along such a line the weights are constant and the row grows evenly, so a vector of voxels is picked from two runs of
-pixels. That is four times as fast as the way through virtual detectors, and interpolates only once.
+pixels. That is faster than the way through virtual detectors, and interpolates only once.
 """
 
 import numpy as np
-from numba import float32, int32
+from numpy import float32, int32
 
 from ctsdk_cpu.simd import (
     LANES,

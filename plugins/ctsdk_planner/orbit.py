@@ -14,7 +14,7 @@ from ctsdk_planner.plain import nearest_candidates
 Cost = Callable[[np.ndarray], float]  # of tilts at the corridor's azimuths
 
 WAVES, PHASES = (1, 2, 3), 8
-BUMPS = ((60, 1 / 2), (45, 1 / 4), (30, 1 / 4), (30, 1 / 8))  # degrees to either side, and shares of the corridor's height
+BUMPS = ((60, 1 / 2), (45, 1 / 4), (30, 1 / 4), (30, 1 / 8))  # degrees to either side, shares of the height
 TRIALS = {"inspect": 2000, "image": 120}
 WORTH_TILTING = 0.98  # of the level orbit's cost; a smaller gain is within the trial's own error
 LATTICE = 72, 11  # the azimuths and the most tilts at which the views' shares are worked out

@@ -35,7 +35,7 @@ def random_task(seed: int, number: int, device: str | None = None) -> "ctsdk.Tas
     centers = grid.point(random.choice(solid, REGIONS - 1))
     regions = [ctsdk.Ball.at(center, whole.radius * _between(random, 0.04, 0.5)) for center in centers]
     scanner = _scanner(random, whole.radius, *tube)
-    pixel = (scanner.pixel_size or 0) * scanner.source_to_isocenter / scanner.source_to_detector
+    pixel = (scanner.pixel_size or 0) * scanner.source_distances[1] / scanner.source_to_detector
     belt = 90 if random.random() < 0.7 else random.uniform(2, 45)
     task = ctsdk.make_task(
         part, scanner=scanner, candidates=VIEWS, elevation=(-belt, belt), device=device,

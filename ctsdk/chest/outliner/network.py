@@ -45,7 +45,7 @@ class Outliner(nn.Module):
         self.skips = nn.ModuleList(nn.Conv2d(*sizes, 1) for sizes in ((256, 128), (128, 96), (64, 64)))
         self.merges = nn.ModuleList(_layer(*sizes) for sizes in ((128, 96), (96, 64), (64, 48)))
         self.maps = nn.Conv2d(48, 4 * len(MAPS), 3, padding=1)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> Logits:
         """From (n, 1, 128, 128) `standardised` images."""

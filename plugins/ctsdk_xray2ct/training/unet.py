@@ -40,8 +40,8 @@ def _mass_error(estimate: Tensor, truth: Tensor, example: Example, first: int = 
     for chest, box in example.masses:
         spans = zip(box, (first, 0, 0), strict=True)
         ends = ((max(span.start - at, 0) // step, max(span.stop - at, 0) // step) for span, at in spans)
-        part = (chest, 0, *(slice(*each) for each in ends))
-        total = total + (estimate[part] - truth[part]).square().sum()
+        window = tuple(slice(*each) for each in ends)
+        total = total + (estimate[chest, 0][window] - truth[chest, 0][window]).square().sum()
     return total / truth.numel()
 
 
