@@ -1,18 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-FLOORS := .venv-floors
 
-.PHONY: demo test test-floors test-gpu lint docs benchmark benchmark-gpu
+.PHONY: demo test test-gpu lint docs benchmark benchmark-gpu
 
 demo: .venv/installed
 	$(BIN)/ctsdk demo --force
 
 test: lint
 	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
-
-# The tests, or those in TESTS=..., with each dependency at the lowest version that pyproject.toml allows.
-test-floors: $(FLOORS)/installed
-	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(FLOORS)/bin/pytest -q -n 2 --dist loadfile $(TESTS)
 
 test-gpu: .venv/installed-test
 	CTSDK_REQUIRE_GPU=1 $(BIN)/pytest -q -m gpu -rs
@@ -43,13 +38,4 @@ $(BIN)/pip:
 
 .venv/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"
-	touch $@
-
-# The tools for testing have no floors, so they come in a second step that leaves the dependencies where they are.
-$(FLOORS)/installed: pyproject.toml
-	$(PYTHON) -m venv --clear $(FLOORS)
-	$(FLOORS)/bin/pip install --quiet uv
-	$(FLOORS)/bin/uv pip compile --quiet --python $(FLOORS) --resolution lowest-direct --extra astra --extra dask \
-		--output-file $(FLOORS)/floors.txt pyproject.toml
-	$(FLOORS)/bin/uv pip install --quiet --python $(FLOORS) --constraint $(FLOORS)/floors.txt --editable ".[test]" editables
 	touch $@

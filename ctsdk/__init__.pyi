@@ -115,9 +115,9 @@ if not t.TYPE_CHECKING:
     from .interfaces.registry import create_plugin as create_plugin
     from .io.files import load as load
 
-_Path: t.TypeAlias = str | os.PathLike[str]
-_Stored: t.TypeAlias = Part | Plan | Scan | Volume
-_Options: t.TypeAlias = t.Mapping[str, t.Any] | None
+type _Path = str | os.PathLike[str]
+type _Stored = Part | Plan | Scan | Volume
+type _Options = t.Mapping[str, t.Any] | None
 
 @t.overload
 def create_plugin(kind: t.Literal["projector"], name: str | Plugin, options: _Options = ...) -> Projector: ...

@@ -60,7 +60,7 @@ def test_labelling_gives_the_serial_examples(workers, gear, tmp_path, monkeypatc
     monkeypatch.setattr(ctsdk.Task, "projections", None)  # in this process, not in the workers
     (there,), _ = rated_parts(request(tmp_path / "there", scheduler=workers.scheduler.address), 0)
     assert here.worth.shape == (1, 30) and np.array_equal(here.worth, there.worth)
-    assert all(map(np.array_equal, here.seen, there.seen))
+    assert all(map(np.array_equal, here.seen, there.seen, strict=True))
 
 
 def test_a_simulation_survives_a_killed_worker(workers, gear, plan, scan, tmp_path, monkeypatch):

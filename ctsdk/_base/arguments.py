@@ -20,7 +20,7 @@ def numbers(value: Any, names: str, flag: str) -> list[float]:
         parts = text.replace(",", ".").split(";") if ";" in text else text.split("," if "," in text else None)
     try:
         found = [float(part) for part in parts]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         found = []
     if len(found) != len(names.split(",")) or not all(map(math.isfinite, found)):
         raise CtsdkError(f"{flag} takes the numbers {names}, not '{value}'.")

@@ -9,21 +9,18 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from importlib.metadata import PackageNotFoundError, version
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ctsdk._base.errors import CtsdkError, warn
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
 TASK_PIXELS = 2**21
 
 
 @contextmanager
-def mapped(
+def mapped[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], scheduler: str | None = None
 ) -> Iterator[Iterator[Result]]:
     """A context that gives `map(function, items)`, computed here or on a Dask cluster.

@@ -60,7 +60,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f" Did you mean '{by_lower[close[0]]}'?" if close else ""
 
 
-def explain(error: "ValidationError") -> str:
+def explain(error: ValidationError) -> str:
     """Pydantic's findings in one line."""
     problems = []
     for problem in error.errors():
@@ -105,7 +105,7 @@ def reading(path: PathLike, what: str) -> Iterator[None]:
     note_input(path)
     try:
         yield
-    except (CtsdkError, MemoryError):
+    except CtsdkError, MemoryError:
         raise
     except Exception as error:
         cause = str(error).partition("\n")[0] or type(error).__name__

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numba import uintp
@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from ctsdk._base.compiling import jit
 from ctsdk._base.threads import CORES, in_threads
 
-Array = TypeVar("Array", bound=Any)  # a NumPy array or a torch tensor
 SHARED_PIXELS = 2**20  # fewer are not worth a thread
 
 _kernel: Any = jit(nogil=True, error_model="numpy", fastmath={"contract"})
@@ -56,7 +55,7 @@ def gaussian(sigma: float) -> np.ndarray:
     return (taps / taps.sum()).astype(np.float32)
 
 
-def convolved(data: Array, kernels: Sequence[ArrayLike]) -> Array:
+def convolved[Array: Any](data: Array, kernels: Sequence[ArrayLike]) -> Array:
     """`data` filtered along its last axes, each with its own odd number of symmetric taps.
 
     Borders mirror, so the filter is its own transpose.

@@ -3,9 +3,6 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _shown = ContextVar("progress", default=False)
 
@@ -27,7 +24,7 @@ def show_progress(shown: bool = True) -> Iterator[None]:
         _shown.reset(token)
 
 
-def track(steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def track[T](steps: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Loop with a progress bar, if `show_progress` has turned bars on and stderr is a terminal.
 
     Args:

@@ -4,15 +4,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-CORES = min(int(os.environ.get("NUMBA_NUM_THREADS") or os.cpu_count() or 1), 8)
+CORES = min(int(os.environ.get("NUMBA_NUM_THREADS") or os.process_cpu_count() or 1), 8)
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def in_threads[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, on all cores.
 
     Args:

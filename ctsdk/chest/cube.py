@@ -20,7 +20,7 @@ SCAN_EXTENT_MM = (20, 2500)
 
 def resample(volume: Volume) -> np.ndarray:
     """A scan in HU on 2.5 mm voxels."""
-    z, y, x = map(_coarsening, volume.grid.shape, VOXEL_SIZE / np.array(volume.grid.voxel_size))
+    z, y, x = map(_coarsening, volume.grid.shape, VOXEL_SIZE / np.array(volume.grid.voxel_size), strict=True)
     # Scanners pad beyond their field of view with values such as -3024, which must not bleed inward.
     slices = np.array([y @ np.fmax(image, AIR, dtype=np.float32) @ x.T for image in volume.data])
     return np.tensordot(z, slices, 1)
@@ -40,7 +40,7 @@ def crop(hu: np.ndarray, centre: np.ndarray, size: int) -> np.ndarray:
     start = np.round(centre - (size - 1) / 2).astype(int)
     low, high = np.maximum(start, 0), np.minimum(start + size, hu.shape)
     out = np.full((size,) * 3, AIR, np.float32)
-    out[tuple(map(slice, low - start, high - start))] = hu[tuple(map(slice, low, high))]
+    out[tuple(map(slice, low - start, high - start, strict=True))] = hu[tuple(map(slice, low, high, strict=True))]
     return out
 
 

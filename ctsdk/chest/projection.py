@@ -1,6 +1,6 @@
 """Parallel-ray radiographs of a chest, hung as radiologists hang them."""
 
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -8,12 +8,11 @@ from ctsdk.chest.constants import AIR, VOXEL_SIZE
 
 View = Literal["pa", "lateral"]
 VIEWS: tuple[View, View] = ("pa", "lateral")
-Array = TypeVar("Array", bound=Any)  # a NumPy array or a torch tensor
 
 WATER_ATTENUATION = 0.0193  # 1/mm at 70 keV, about the mean energy of a chest radiograph's beam
 
 
-def ray_sums(hu: Array, view: View) -> Array:
+def ray_sums[Array: Any](hu: Array, view: View) -> Array:
     """Project a chest with parallel rays. Gradients pass through.
 
         ray sum = Σ (HU + 1024), over the voxels on the ray
@@ -33,7 +32,7 @@ def ray_sums(hu: Array, view: View) -> Array:
     return np.flip(sums, -2).copy() if isinstance(sums, np.ndarray) else sums.flip(-2)  # type: ignore[return-value]
 
 
-def radiograph(hu: Array, view: View) -> Array:
+def radiograph[Array: Any](hu: Array, view: View) -> Array:
     """The radiograph that a generator gets: the `ray_sums`, scaled to the image's maximum and rounded to 8 bits.
 
     Args:

@@ -58,7 +58,7 @@ class Background:
     flat: bool
 
     @classmethod
-    def of(cls, images: np.ndarray) -> "Background | None":
+    def of(cls, images: np.ndarray) -> Background | None:
         """None unless the brightest level covers a share of the edge in every view, and of the area."""
         images = _smoothed(images[~np.isnan(images).all(axis=(1, 2))])
         if np.isnan(edge := edges(images)).all():

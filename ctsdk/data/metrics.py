@@ -66,7 +66,7 @@ def measure(values: np.ndarray, reference: np.ndarray, grid: Grid, regions: Sequ
         a, b = values[box].astype(float), reference[box].astype(float)
         return np.square(a - b)[own][inside].sum(), _ssim_map(a, b, data_range)[own][inside].sum()
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(min(os.process_cpu_count() or 1, 8)) as pool:
         corners = product(*(range(0, size, BLOCK) for size in mask.shape))
         squares, similarity = np.sum(list(pool.map(sums, corners)), axis=0).tolist()
     count = int(mask.sum())

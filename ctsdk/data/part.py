@@ -91,7 +91,7 @@ class Part:
             raise CtsdkError(f"{flag} {ball} lies outside the part's material. The part spans {spans} mm.")
         return amounts * np.prod(self.grid.voxel_size)
 
-    def coarsened(self, voxel_size: float) -> "Part":
+    def coarsened(self, voxel_size: float) -> Part:
         """On voxels of at least this size. Each material keeps its volume."""
         if voxel_size <= min(self.grid.voxel_size):
             return self
@@ -100,7 +100,7 @@ class Part:
         fractions = np.stack([Volume(fraction, self.grid).resampled(grid).data for fraction in self.fractions])
         return replace(self, fractions=fractions, grid=grid)
 
-    def sound(self) -> "Part":
+    def sound(self) -> Part:
         """The part without its defects."""
         return replace(self, defects=()) if self.defects else self
 

@@ -91,7 +91,7 @@ class Scan:
     def __len__(self) -> int:
         return len(self.views)
 
-    def __getitem__(self, index: Any) -> "Scan":
+    def __getitem__(self, index: Any) -> Scan:
         """The scan of some of the views, such as `scan[plan.indices]`, in memory."""
         views = np.atleast_1d(np.arange(len(self))[index])
         require_memory(4 * math.prod(self.views[views].shape), "These views", "Take fewer.")
@@ -100,7 +100,7 @@ class Scan:
         vars(subset).update(projections=self.projections[views], views=self.views[views], offsets=offsets)
         return subset
 
-    def uncorrected(self) -> "Scan":
+    def uncorrected(self) -> Scan:
         """The scan without the import's correction of flux and rings. Its views are read when they are indexed."""
         if self.offsets is None:
             return self

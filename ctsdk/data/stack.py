@@ -14,7 +14,7 @@ from ctsdk._base.memory import require_memory
 from ctsdk._base.progress import track
 
 SLAB = 128  # slices; as deep as a stored volume's chunks
-THREADS = min(os.cpu_count() or 1, 8)
+THREADS = min(os.process_cpu_count() or 1, 8)
 
 
 class Stack:

@@ -58,7 +58,7 @@ class Volume:
         """What a file must keep beside the values and the grid, as JSON."""
         return {"unit": self.unit, "placed": self.placed, "notice": self.notice, "metadata": self.metadata}
 
-    def resampled(self, grid: Grid) -> "Volume":
+    def resampled(self, grid: Grid) -> Volume:
         """On another grid: averaged where that is coarser, interpolated, and air beyond this one."""
         if grid.matches(self.grid):
             return self

@@ -31,7 +31,7 @@ class Ball:
     radius: float
 
     @classmethod
-    def at(cls, center: np.ndarray, radius: float) -> "Ball":
+    def at(cls, center: np.ndarray, radius: float) -> Ball:
         """The ball around an (x, y, z) array."""
         x, y, z = center.tolist()
         return cls(x, y, z, float(radius))

@@ -17,7 +17,7 @@ class Orbit:
     angles: np.ndarray
 
     @classmethod
-    def of(cls, views: Trajectory) -> "Orbit | None":
+    def of(cls, views: Trajectory) -> Orbit | None:
         """None unless the views are those of a circular scan whose axis runs down the images."""
         if len(views) < 3 or not np.ptp(views.source, axis=0).any():
             return None

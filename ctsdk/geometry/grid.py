@@ -34,7 +34,7 @@ def triple(value: ArrayLike, name: str) -> Triple:
     """Three finite numbers."""
     try:
         a, b, c = (float(number) for number in np.asarray(value, dtype=float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise CtsdkError(f"{name} must be three numbers, not {value!r}.") from None
     if not all(map(math.isfinite, (a, b, c))):
         raise CtsdkError(f"{name} must be finite, not {value!r}.")
@@ -73,12 +73,12 @@ class Grid:
         object.__setattr__(self, "center", triple(center, "A grid's centre"))
 
     @classmethod
-    def from_origin(cls, shape: ArrayLike, voxel_size: ArrayLike, origin: ArrayLike) -> "Grid":
+    def from_origin(cls, shape: ArrayLike, voxel_size: ArrayLike, origin: ArrayLike) -> Grid:
         """The grid whose first voxel is centred on `origin` (x, y, z)."""
         return cls(shape, voxel_size, np.asarray(origin) - cls(shape, voxel_size).origin)
 
     @classmethod
-    def around(cls, bounds: ArrayLike, voxel_size: float, margin: int = 0) -> "Grid":
+    def around(cls, bounds: ArrayLike, voxel_size: float, margin: int = 0) -> Grid:
         """The smallest grid that holds the box `bounds` (low and high corner), plus `margin` voxels a side."""
         low, high = np.asarray(bounds, dtype=float)
         spacing = cls((1, 1, 1), voxel_size).spacing
@@ -133,20 +133,20 @@ class Grid:
         low, high = np.clip(np.floor(self.index(bounds) + 0.5) + np.array([[0], [1]]), 0, self.shape)
         return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
 
-    def grown(self, bounds: np.ndarray) -> tuple["Grid", tuple[slice, ...]]:
+    def grown(self, bounds: np.ndarray) -> tuple[Grid, tuple[slice, ...]]:
         """With as many more voxels as it takes to cover `bounds`, and the window of this grid in that."""
         gaps = (self.bounds - bounds) * [[1], [-1]]
         before, after = np.ceil(gaps / self.spacing - 1e-3).clip(0)[:, ::-1]
         window = tuple(slice(int(start), int(start) + count) for start, count in zip(before, self.shape, strict=True))
         return Grid.from_origin(before + self.shape + after, self.voxel_size, self.point(-before)), window
 
-    def __getitem__(self, window: tuple[slice, ...]) -> "Grid":
+    def __getitem__(self, window: tuple[slice, ...]) -> Grid:
         """The grid of `volume[window]`."""
         kept = [range(count)[part] for count, part in zip(self.shape, window, strict=True)]
         sizes = [size * indices.step for size, indices in zip(self.voxel_size, kept, strict=True)]
         return Grid.from_origin([len(r) for r in kept], sizes, self.point([r.start for r in kept]))
 
-    def matches(self, other: "Grid") -> bool:
+    def matches(self, other: Grid) -> bool:
         """Whether the voxels coincide, but for the rounding of file headers."""
         return self.shape == other.shape and np.allclose(self.bounds, other.bounds, 0, min(self.voxel_size) / 100)
 

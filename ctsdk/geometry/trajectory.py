@@ -37,7 +37,7 @@ class Trajectory:
     detector_shape: tuple[int, int]  # rows, columns
 
     @classmethod
-    def from_vectors(cls, rows: ArrayLike, detector_shape: tuple[int, int]) -> "Trajectory":
+    def from_vectors(cls, rows: ArrayLike, detector_shape: tuple[int, int]) -> Trajectory:
         """Each of `rows` is source, detector centre, u and v as x, y, z in mm, as in ASTRA's `cone_vec`."""
         vectors = np.array(rows, dtype=float, ndmin=2)
         if vectors.ndim != 2 or vectors.shape[1] != 12 or not len(vectors):
@@ -60,7 +60,7 @@ class Trajectory:
     @classmethod
     def from_matrices(
         cls, matrices: ArrayLike, detector_shape: tuple[int, int], pixel_size: float | None = None
-    ) -> "Trajectory":
+    ) -> Trajectory:
         """From (n, 3, 4) matrices that take (x, y, z, 1) in mm to w (column, row, 1), in any scale and sign.
 
         A matrix fixes the rays but not how far along them the detector stands. It is put where its columns are
@@ -95,7 +95,7 @@ class Trajectory:
         detector_shape: tuple[int, int],
         center: ArrayLike = (0, 0, 0),
         up: ArrayLike = (0, 0, 1),
-    ) -> "Trajectory":
+    ) -> Trajectory:
         """Sources in `directions` from `center`, each facing a detector `detector_distance` from itself."""
         outward = unit(np.atleast_2d(directions))
         across, upward = perpendiculars(outward, up)
@@ -112,7 +112,7 @@ class Trajectory:
         source_to_detector: float,
         pixel_size: float | tuple[float, float],
         detector_shape: tuple[int, int],
-    ) -> "Trajectory":
+    ) -> Trajectory:
         """Views about z. At 0 degrees the source is on -y, and rising `angles` move it anticlockwise.
 
         Images are as seen from the source, with their first row on top. Lengths are in mm; two pixel sizes are the
@@ -140,7 +140,7 @@ class Trajectory:
         source_to_detector: float,
         pixel_size: float | tuple[float, float],
         detector_shape: tuple[int, int],
-    ) -> "Trajectory":
+    ) -> Trajectory:
         """A `circle` whose source and detector rise by `feed` mm in each turn, and are at z = 0 halfway.
 
         >>> rig = dict(source_to_isocenter=100, source_to_detector=300, pixel_size=1, detector_shape=(5, 7))
@@ -158,7 +158,7 @@ class Trajectory:
     @classmethod
     def parallel(
         cls, angles: ArrayLike, *, pixel_size: float | tuple[float, float], detector_shape: tuple[int, int]
-    ) -> "Trajectory":
+    ) -> Trajectory:
         """A `circle` of parallel beams: its source is 100,000 detector widths away.
 
         >>> views = ctsdk.Trajectory.parallel([0], pixel_size=1, detector_shape=(5, 7))
@@ -174,7 +174,7 @@ class Trajectory:
     def __len__(self) -> int:
         return len(self.vectors)
 
-    def __getitem__(self, index: Any) -> "Trajectory":
+    def __getitem__(self, index: Any) -> Trajectory:
         return Trajectory(np.atleast_2d(self.vectors[index]), self.detector_shape)
 
     @property
@@ -259,35 +259,35 @@ class Trajectory:
             distances = np.minimum(distances, np.linalg.norm(self.source - self.source[chosen[-1]], axis=1))
         return np.sort(chosen)
 
-    def transformed(self, pose: np.ndarray) -> "Trajectory":
+    def transformed(self, pose: np.ndarray) -> Trajectory:
         """The views in another frame, given the 4 x 4 matrix to it."""
         moved = self.vectors.reshape(-1, 4, 3) @ pose[:3, :3].T
         moved[:, :2] += pose[:3, 3]
         return Trajectory(moved.reshape(-1, 12), self.detector_shape)
 
-    def subdivided(self, factor: int) -> "Trajectory":
+    def subdivided(self, factor: int) -> Trajectory:
         """The same detectors with each pixel split into `factor` x `factor`."""
         rows, cols = self.detector_shape
         return Trajectory(self.vectors / np.repeat([1, factor], 6), (rows * factor, cols * factor))
 
-    def cropped(self, rows: slice, columns: slice) -> "Trajectory":
+    def cropped(self, rows: slice, columns: slice) -> Trajectory:
         """The views of `projections[:, rows, columns]`."""
         spans = np.array([part.indices(n)[:2] for part, n in zip((rows, columns), self.detector_shape, strict=True)])
         views = self.windowed(spans[:, 0], spans[:, 1] - spans[:, 0])
         return Trajectory.from_vectors(views.vectors, views.detector_shape)
 
-    def binned(self, rows: int, columns: int) -> "Trajectory":
+    def binned(self, rows: int, columns: int) -> Trajectory:
         """Blocks of `rows` x `columns` pixels as one. The last rows and columns go if they do not fill a block."""
         return self.windowed(0, np.floor_divide(self.detector_shape, (rows, columns)), (rows, columns))
 
-    def windowed(self, starts: Any, shape: Any, binning: Any = (1, 1)) -> "Trajectory":
+    def windowed(self, starts: Any, shape: Any, binning: Any = (1, 1)) -> Trajectory:
         """Detectors of `shape` blocks of `binning` pixels, from the pixel `starts`, which may differ by view."""
         shifts = np.broadcast_to(starts + (np.multiply(shape, binning) - self.detector_shape) / 2, (len(self), 2))
         middle = self.detector + shifts[:, :1] * self.v + shifts[:, 1:] * self.u
         vectors = np.hstack([self.source, middle, self.u * binning[1], self.v * binning[0]])
         return Trajectory(vectors, (int(shape[0]), int(shape[1])))
 
-    def aimed_at(self, point: ArrayLike, width: float, pixels: int) -> "Trajectory":
+    def aimed_at(self, point: ArrayLike, width: float, pixels: int) -> Trajectory:
         """The same sources, each with a square detector through `point`, across its ray and `width` mm wide."""
         outward = self.directions(point)
         across = unit(np.cross(self.v, outward))

@@ -39,7 +39,7 @@ class Axis:
     coupling: float
     error_at_roll: float
 
-    def at_roll(self, roll: float) -> "Axis":
+    def at_roll(self, roll: float) -> Axis:
         column = self.column + self.coupling * (roll - self.roll)
         return replace(self, column=column, roll=roll, column_error=self.error_at_roll)
 

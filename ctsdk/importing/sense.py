@@ -38,7 +38,7 @@ class Reading:
     counts: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, survey: Survey) -> "Reading":
+    def of(cls, survey: Survey) -> Reading:
         _, rows, columns = survey.images.shape
         # Tall pixels hide that a cone shows a point at different heights in opposite views.
         coarse = survey.binned(math.ceil(rows / ROWS), math.ceil(columns / COARSE_COLUMNS))

@@ -49,7 +49,7 @@ class Survey:
     whole_turn: bool
 
     @classmethod
-    def of(cls, views: Trajectory, orbit: Orbit, read: Callable[[int], np.ndarray]) -> "Survey | None":
+    def of(cls, views: Trajectory, orbit: Orbit, read: Callable[[int], np.ndarray]) -> Survey | None:
         """None if no line is measured twice."""
         (order, angles), (rows, columns) = ordered(orbit.angles), views.detector_shape
         if len(order) < FEWEST_VIEWS or columns < FEWEST_PIXELS:
@@ -74,14 +74,14 @@ class Survey:
         """How far the pairs may mislead: more in a bare half turn, whose pairs are extrapolated."""
         return 1 if np.ptp(self.angles) > np.pi else 6
 
-    def reversed(self) -> "Survey":
+    def reversed(self) -> Survey:
         return replace(self, images=self.images[::-1], angles=-self.angles[::-1])
 
-    def transposed(self) -> "Survey":
+    def transposed(self) -> Survey:
         view = Trajectory(self.view.vectors, self.view.detector_shape[::-1])
         return replace(self, images=self.images.swapaxes(1, 2), view=view, block=self.block[::-1])
 
-    def binned(self, rows: int, columns: int) -> "Survey":
+    def binned(self, rows: int, columns: int) -> Survey:
         rows = min(rows, self.images.shape[1])
         if (rows, columns) == (1, 1):
             return self

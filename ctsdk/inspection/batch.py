@@ -39,7 +39,7 @@ class Sheet:
     """What is kept of one scan or volume."""
 
     result: Inspection
-    pictures: "Pictures | None" = None
+    pictures: Pictures | None = None
     write_surface: Callable[[Path], None] | None = None
 
 

@@ -72,7 +72,7 @@ class Defect:
         """The ball of its volume."""
         return Ball(*self.position, self.diameter / 2)
 
-    def moved(self, pose: np.ndarray) -> "Defect":
+    def moved(self, pose: np.ndarray) -> Defect:
         """In the coordinates to which a 4 x 4 matrix leads. Its map cannot be turned, and is then left out."""
         if np.array_equal(pose, np.eye(4)):
             return self

@@ -105,7 +105,7 @@ class BallFilter:
         return np.where(first, found, np.inf)
 
     @staticmethod
-    def threshold(filters: "Sequence[BallFilter]", volume: float, false_alarm: float) -> float:
+    def threshold(filters: Sequence[BallFilter], volume: float, false_alarm: float) -> float:
         """The score that noise exceeds somewhere in `volume` mm³, with either sign, with the chance `false_alarm`.
 
         The chance is the expected Euler characteristic of a Gaussian field in a ball (Worsley et al. 1996).

@@ -2,9 +2,9 @@
 
 import copy
 from abc import ABC
+from annotationlib import Format, get_annotations
 from collections.abc import Mapping
 from functools import wraps
-from inspect import get_annotations
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -86,7 +86,7 @@ class Plugin(ABC):
     @classmethod
     def options_type(cls) -> type[Options]:
         """The class of its options."""
-        owner = next(base for base in cls.__mro__ if "options" in get_annotations(base))
+        owner = next(base for base in cls.__mro__ if "options" in get_annotations(base, format=Format.FORWARDREF))
         return get_annotations(owner, eval_str=True)["options"]
 
     @classmethod

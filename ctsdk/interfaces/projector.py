@@ -1,11 +1,13 @@
 """Projectors, and the linear operators that they make."""
 
+from __future__ import annotations  # so that inspect.signature does not need the types imported
+
 import copy
 import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
     from torch import Tensor
 
-Values = TypeVar("Values", np.ndarray, "Tensor")  # the caller gets back the kind that it gave
 Array = Any  # either kind, as the backend's device decides
 Kernel = Callable[[Array, Array], Any]
 
@@ -63,10 +64,10 @@ class Operator(ABC):
     exact_adjoint: ClassVar[bool] = False
     """Whether `adjoint` is the transpose of `forward` up to rounding. If not, gradients are approximate too."""
 
-    maker: "Projector | None" = None
+    maker: Projector | None = None
     """The plugin that made it, which is named if a result is faulty."""
 
-    _remake: "Callable[[Grid, Trajectory], Operator] | None" = None  # the backend that made it
+    _remake: Callable[[Grid, Trajectory], Operator] | None = None  # the backend that made it
 
     def __init__(self, grid: Grid, views: Trajectory, device: str = "cpu") -> None:
         self.grid, self.views, self.device = grid, views, device
@@ -135,7 +136,9 @@ class Operator(ABC):
         other.views = views
         return other
 
-    def forward(self, volume: Values, out: Values | None = None, *, vectors: Any = None) -> Values:
+    def forward[Values: (np.ndarray, Tensor)](
+        self, volume: Values, out: Values | None = None, *, vectors: Any = None
+    ) -> Values:
         """Project (..., z, y, x) values to (..., view, row, col) line integrals, in value x mm.
 
         Args:
@@ -161,7 +164,9 @@ class Operator(ABC):
 
     __call__ = forward
 
-    def adjoint(self, projections: Values, out: Values | None = None, accumulate: bool = False) -> Values:
+    def adjoint[Values: (np.ndarray, Tensor)](
+        self, projections: Values, out: Values | None = None, accumulate: bool = False
+    ) -> Values:
         """The transpose of `forward`, also of a batch. With `accumulate` it is added to `out`."""
         if _as_layer(out, projections):
             from ctsdk.interfaces.gradients import Linear
@@ -174,11 +179,11 @@ class Operator(ABC):
         """The transpose: `A.T(projections)` is `A.adjoint(projections)`, and `A.T.T` is A."""
         return Transposed(self)
 
-    def linear_operator(self) -> "LinearOperator":
+    def linear_operator(self) -> LinearOperator:
         """The operator for the solvers of `scipy.sparse.linalg`, between flattened volumes and projections."""
         return linear_operator(self)
 
-    def fdk(self, projections: Values, filter: str = "ramp") -> Values:
+    def fdk[Values: (np.ndarray, Tensor)](self, projections: Values, filter: str = "ramp") -> Values:
         """Filtered back projection of a circular scan, as a layer: it takes batches, and passes gradients.
 
         Args:
@@ -193,7 +198,7 @@ class Operator(ABC):
         volume = create_plugin("reconstructor", "fdk", {"fdk.filter": filter}).layer(images.float(), self)
         return volume if is_tensor(projections) else volume.numpy()
 
-    def spread(
+    def spread[Values: (np.ndarray, Tensor)](
         self, projections: Values, out: Values | None = None, minimum: float = -np.inf, falloff: bool = False
     ) -> Values:
         """Add to each voxel of `out` the value on which it lands in each view, then raise it to `minimum`.
@@ -242,7 +247,7 @@ class Operator(ABC):
             raise CtsdkError(f"`vectors` need the shape (n, 12), not {np.shape(rows)}. For a batch, use torch.vmap.")
         return self.with_views(Trajectory.from_vectors(rows, self.views.detector_shape))
 
-    def _padded(self) -> "Operator":
+    def _padded(self) -> Operator:
         """The same views, on a grid with room for the slopes at this one's edges."""
         if self._remake is None:
             raise CtsdkError("Gradients by `vectors` need an operator that `ctsdk.projector` made.")
@@ -251,7 +256,7 @@ class Operator(ABC):
             self._wider.append(self._remake(grid, self.views))
         return self._wider[0].with_views(self.views)
 
-    def _slope_moments(self, padded: "Tensor", volume: "Tensor") -> np.ndarray:
+    def _slope_moments(self, padded: Tensor, volume: Tensor) -> np.ndarray:
         """See `slopes.slope_moments`. A backend may have a faster way."""
         return slope_moments(padded, volume)
 
@@ -323,7 +328,7 @@ def _batch_shape(data: Array, shape: tuple[int, ...], name: str) -> tuple[int, .
     return tuple(data.shape[:-3])
 
 
-def _try(maker: "Projector", call: str, kernel: Kernel, source: Array, target: Array, keeps: bool) -> None:
+def _try(maker: Projector, call: str, kernel: Kernel, source: Array, target: Array, keeps: bool) -> None:
     def finite(data: Array) -> bool:
         with np.errstate(all="ignore"):
             return math.isfinite(data.sum())

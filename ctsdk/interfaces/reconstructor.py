@@ -1,5 +1,7 @@
 """Reconstructors turn a scan into a volume."""
 
+from __future__ import annotations  # so that inspect.signature does not need the types imported
+
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
@@ -40,21 +42,21 @@ class Reconstructor(Plugin, ABC):
     )
 
     @abstractmethod
-    def reconstruct(self, scan: "Scan", operator: "Operator", start: "torch.Tensor | None" = None) -> "torch.Tensor":
+    def reconstruct(self, scan: Scan, operator: Operator, start: torch.Tensor | None = None) -> torch.Tensor:
         """Attenuation in 1/mm on `operator.grid`, on `operator.device`.
 
         `scan.read(i)` gives the line integrals and ray weights of `operator[i]`. With a `start`, such as a
         registered model, only the difference from it is reconstructed, and the sum returned. It must stay unchanged.
         """
 
-    def refine(self, scan: "Scan", operator: "Operator", guess: "torch.Tensor") -> "torch.Tensor":
+    def refine(self, scan: Scan, operator: Operator, guess: torch.Tensor) -> torch.Tensor:
         """Like `reconstruct`, from a rough `guess` that the result need not resemble. It may be overwritten."""
         return self.reconstruct(scan, operator, guess)
 
-    def prepared(self, scan: "Scan", grid: "Grid") -> "Scan":
+    def prepared(self, scan: Scan, grid: Grid) -> Scan:
         """The scan as the method would like it for `grid`. `ctsdk.reconstruct` asks for it first."""
         return scan
 
-    def needs_surroundings(self, scan: "Scan") -> bool:
+    def needs_surroundings(self, scan: Scan) -> bool:
         """Whether a voxel's value depends on material outside the grid, which must then be reconstructed too."""
         return True

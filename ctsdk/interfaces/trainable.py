@@ -1,6 +1,6 @@
 """What a plugin of any kind supplies so that `ctsdk.train` can train it."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that inspect.signature does not need the types imported
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from ctsdk.interfaces.format import Format
 from ctsdk.interfaces.registry import Settings, check_settings, create_plugin, registry
 from ctsdk.io.guard import check_extension, claim
 from ctsdk.io.outputs import staged
-
-T = TypeVar("T")
 
 KINDS = ("volume", "part", "plan", "scan")
 
@@ -161,7 +159,7 @@ def claim_output(path: PathLike | None, kind: str, force: bool) -> None:
         claim(Path(path).with_suffix(end), force)
 
 
-def saved(value: T, path: PathLike | None, force: bool) -> T:
+def saved[T](value: T, path: PathLike | None, force: bool) -> T:
     """`value`, after saving it if there is a `path`."""
     if path is not None:
         save(value, path, force)

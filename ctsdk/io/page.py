@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def embedded(figure: "Figure") -> str:
+def embedded(figure: Figure) -> str:
     """A figure as the `src` of an image."""
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=110)

@@ -61,7 +61,7 @@ class RemoteFolder:
         """The prefix under which the store's files are: that of a draft which has taken over, or none."""
         try:
             name = self.read(NEXT).decode(errors="replace")
-        except (FileNotFoundError, PermissionError):  # S3 gives the second to those who may not list
+        except FileNotFoundError, PermissionError:  # S3 gives the second to those who may not list
             return ""
         return f"{name}/" if DRAFT.fullmatch(name) else ""
 

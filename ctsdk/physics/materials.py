@@ -54,7 +54,7 @@ class Material:
     density: float  # g/cm³
 
     @classmethod
-    def parse(cls, text: "str | Material") -> "Material":
+    def parse(cls, text: str | Material) -> Material:
         """The material that a text names.
 
         Args:

@@ -162,7 +162,7 @@ class Scanner(BaseModel):
         return self
 
     @classmethod
-    def load(cls, source: "PathLike | Scanner | None") -> "Scanner":
+    def load(cls, source: PathLike | Scanner | None) -> Scanner:
         """The scanner that `scanner=` names anywhere in ctsdk.
 
         Args:
@@ -212,7 +212,7 @@ class Scanner(BaseModel):
             raise CtsdkError(f"{path}: {error}") from None
 
     @classmethod
-    def stored(cls, values: Mapping[str, Any]) -> "Scanner":
+    def stored(cls, values: Mapping[str, Any]) -> Scanner:
         """The scanner in a store's header.
 
         Args:
@@ -229,7 +229,7 @@ class Scanner(BaseModel):
             update = {key: BARE[key] for key in BARE.keys() - self.model_fields_set} | dict(update)
         return super().model_copy(update=update, deep=deep)
 
-    def changed(self, **values: Any) -> "Scanner":
+    def changed(self, **values: Any) -> Scanner:
         """A copy with other values, which are checked as a file's are.
 
         Args:
@@ -283,7 +283,7 @@ class Scanner(BaseModel):
         """
         return self.response.signal
 
-    def tabulated(self) -> "Scanner":
+    def tabulated(self) -> Scanner:
         """The same scanner, so described that stores need no tube model to give the same beam.
 
         Returns:
@@ -293,7 +293,7 @@ class Scanner(BaseModel):
         table = tuple(zip(spectrum.energies, spectrum.shares, strict=True))
         return self.model_copy(update={key: getattr(self, key) for key in BARE} | {"spectrum": self.spectrum or table})
 
-    def binned(self, pixels: float) -> "Scanner":
+    def binned(self, pixels: float) -> Scanner:
         """The dose of blocks of pixels. Blur and scatter are in mm, and so stay.
 
         Args:

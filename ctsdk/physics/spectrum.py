@@ -23,7 +23,7 @@ class Spectrum:
     shares: tuple[float, ...]
 
     @classmethod
-    def from_table(cls, table: np.ndarray, filters: Mapping[str, float] | None = None) -> "Spectrum":
+    def from_table(cls, table: np.ndarray, filters: Mapping[str, float] | None = None) -> Spectrum:
         """From rows of energy and photon count, behind `filters` given as material and thickness in mm."""
         energies, photons = table[table[:, 1] != 0].T
         if not len(energies) or photons.min() < 0:
@@ -42,7 +42,7 @@ class Spectrum:
         return cls(tuple(energies[kept].tolist()), tuple((photons[kept] / photons[kept].sum()).tolist()))
 
     @classmethod
-    def from_tube(cls, voltage: float, filters: Mapping[str, float] | None = None) -> "Spectrum":
+    def from_tube(cls, voltage: float, filters: Mapping[str, float] | None = None) -> Spectrum:
         """A tungsten tube at `voltage` kV."""
         return _tube(voltage, tuple((filters or {}).items()))
 

@@ -29,7 +29,7 @@ class Spread:
     scatter: float
     scatter_width: float
 
-    def __getitem__(self, view: Any) -> "Spread":
+    def __getitem__(self, view: Any) -> Spread:
         return replace(self, pitch=self.pitch[view], spot=self.spot[view])
 
     def focused(self, image: np.ndarray) -> np.ndarray:

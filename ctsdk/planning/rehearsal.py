@@ -111,7 +111,7 @@ class Rehearsal(Trial):
         """The scan as `art` gets it: without noise, and corrected for beam hardening."""
         return self._corrected(self.images(views, part=self._flawed), views)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
         """`function` of each item, side by side: one trial simulation is too small to keep several cores busy."""
         import torch
 

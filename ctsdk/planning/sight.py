@@ -54,7 +54,7 @@ class Sight:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def __getitem__(self, views: Any) -> "Sight":
+    def __getitem__(self, views: Any) -> Sight:
         arrays = ("weights", "directions", "pixels", "blurs", "smoothings")
         return replace(self, **{name: getattr(self, name)[views] for name in arrays})
 

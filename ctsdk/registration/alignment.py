@@ -36,7 +36,7 @@ class Fit:
     wall: float = 0.0  # the last step's, in mm
     moved: float = np.inf  # the same, at most, for any motion
 
-    def afresh(self, **changes: Any) -> "Fit":
+    def afresh(self, **changes: Any) -> Fit:
         """For another level or other views, to which its shadings do not belong."""
         return Fit(replace(self.placement, **changes), self.curve, self.response)
 

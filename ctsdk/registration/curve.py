@@ -21,7 +21,7 @@ class Curve:
     weights: np.ndarray
 
     @classmethod
-    def straight(cls, paths: np.ndarray, images: np.ndarray, ceiling: float) -> "Curve":
+    def straight(cls, paths: np.ndarray, images: np.ndarray, ceiling: float) -> Curve:
         weights = np.zeros(MAIN + PER_MATERIAL * (len(paths) - 1))
         length = max(float(paths[0].max()), 1e-6)
         weights[0] = length * max(np.vdot(paths[0], images), 0) / max(np.vdot(paths[0], paths[0]), 1e-12)

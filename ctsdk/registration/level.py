@@ -49,7 +49,7 @@ class Level:
     @classmethod
     def of(
         cls, images: np.ndarray, views: Trajectory, noise: Noise, pixel: np.ndarray, size: float, backend: Backend
-    ) -> "Level":
+    ) -> Level:
         """With pixels of `pixel` (row, column) mm binned to about `size` mm."""
         factors = np.round(size / pixel).astype(int).clip(1, np.maximum(np.array(views.detector_shape) // 8, 1))
         alive = np.isfinite(images)
@@ -59,7 +59,7 @@ class Level:
         variance = noise(means) / counts.clip(1)
         return cls(means, counts > 0, variance, views.binned(*factors), pixel * factors, factors, span, backend)
 
-    def __getitem__(self, index: Any) -> "Level":
+    def __getitem__(self, index: Any) -> Level:
         arrays = {name: getattr(self, name)[index] for name in ("images", "alive", "variance")}
         return replace(self, views=self.views[index], **arrays)
 

@@ -51,7 +51,7 @@ class Model:
     may_be_patient: bool = False
 
     @classmethod
-    def from_part(cls, part: Part) -> "Model":
+    def from_part(cls, part: Part) -> Model:
         order = np.argsort(-part.volumes)
         channels = [part.fractions[order[0]]]
         faintest = 1.0
@@ -64,7 +64,7 @@ class Model:
         return replace(model, may_be_patient=part.may_be_patient)._framed()
 
     @classmethod
-    def from_volume(cls, volume: Volume) -> "Model":
+    def from_volume(cls, volume: Volume) -> Model:
         from skimage.filters import threshold_otsu
 
         if not volume.placed or volume.unit == "HU":
@@ -78,7 +78,7 @@ class Model:
         solid = np.clip(2.5 * smooth / level - 0.75, 0, 1)
         return cls((data / level,), solid, volume.grid, fuzz=3, may_be_patient=volume.unit is None)._framed()
 
-    def _framed(self) -> "Model":
+    def _framed(self) -> Model:
         """Cropped to the part, with the same room on every side."""
         spans = [np.flatnonzero(self.solid.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
         if not len(spans[0]):
@@ -92,13 +92,13 @@ class Model:
         flat = (np.array(self.grid.shape) == 1)[:, None]
 
         def framed(data: np.ndarray) -> np.ndarray:
-            cropped = data[*map(slice, low, high)].astype(np.float32, copy=False)
+            cropped = data[*map(slice, low, high, strict=True)].astype(np.float32, copy=False)
             # A single slice stands for a part that goes on above and below it.
             return np.pad(np.pad(cropped, padding * flat, "edge") if flat.any() else cropped, padding * ~flat)
 
         return self.mapped(framed, grid)
 
-    def mapped(self, change: Callable[[np.ndarray], np.ndarray], grid: Grid) -> "Model":
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray], grid: Grid) -> Model:
         channels = tuple(map(change, self.channels))
         solid = channels[0] if self.solid is self.channels[0] else change(self.solid)
         return replace(self, channels=channels, solid=solid, grid=grid)
@@ -112,7 +112,7 @@ class Model:
         return np.array(self.grid.center)
 
     @cached_property
-    def halved(self) -> "Model":
+    def halved(self) -> Model:
         """With twice the voxel size, but along axes that are much coarser already."""
         factors = np.where(np.array(self.grid.voxel_size) < 1.5 * self.voxel, 2, 1)
         shape = -(-np.array(self.grid.shape) // factors)
@@ -122,7 +122,7 @@ class Model:
             lambda data: summed(np.pad(data, padding), factors.tolist()) / np.float32(factors.prod()), grid
         )
 
-    def coarsened(self, voxel: float) -> "Model":
+    def coarsened(self, voxel: float) -> Model:
         """Halved until its voxel size is nearest to `voxel`."""
         return self.halved.coarsened(voxel) if self.voxel * 2**0.5 < voxel else self
 

@@ -24,7 +24,7 @@ class Noise:
         return self.table.take((values * np.float32(1 / STEP)).astype(np.int32), mode="clip")
 
     @classmethod
-    def estimate(cls, images: np.ndarray, scanner: Scanner | None) -> "Noise":
+    def estimate(cls, images: np.ndarray, scanner: Scanner | None) -> Noise:
         """A scanner sets the least noise."""
         steps, alive = np.arange(0, TOP, STEP), np.isfinite(images)
         values, top = np.where(alive, images, 0), float(images.max(where=alive, initial=1e-3))
@@ -37,7 +37,7 @@ class Noise:
             ceiling = min(ceiling, max(top - 2, top / 2))
         return cls(table.clip(max=1e4).astype(np.float32), max(float(ceiling), 0.5))
 
-    def at_low_frequencies(self, left: np.ndarray, predicted: np.ndarray, blur: float) -> "Noise":
+    def at_low_frequencies(self, left: np.ndarray, predicted: np.ndarray, blur: float) -> Noise:
         """That of white noise with the same power in coarse detail, from what a model has `left`, or NaN.
 
         A scintillator's `blur`, in pixels, hides the noise from neighbours' differences, but not from wider blocks.

@@ -34,7 +34,7 @@ class Nominal:
     surface: SurfacePoints
 
     @classmethod
-    def of(cls, field: Field) -> "Nominal":
+    def of(cls, field: Field) -> Nominal:
         if not len(surface := SurfacePoints.of(field)):
             raise CtsdkError("The `object` is thinner than the volume's blur everywhere. Check `units`.")
         return cls(field, surface)

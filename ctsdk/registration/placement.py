@@ -37,7 +37,7 @@ class Placement:
         rolls, zooms = axes[:, 2] * corrections[:, 2:3] / self.radius, 1 + corrections[:, 3] / self.radius
         return seen_from(views, similarity(self.center, shifts, rolls, zooms))
 
-    def stepped(self, step: np.ndarray, corrections: np.ndarray) -> "Placement":
+    def stepped(self, step: np.ndarray, corrections: np.ndarray) -> Placement:
         """After a shift, a turn and a scaling of the part, which are the seven numbers of `step`."""
         motion = similarity(self.center, step[:3], step[3:6] / self.radius, 1 + step[6] / self.radius)
         return replace(self, matrix=self.matrix @ motion, corrections=self.corrections + corrections)

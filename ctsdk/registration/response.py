@@ -41,7 +41,7 @@ class Response:
         """The bounds of `values`."""
         return np.append(-0.4 * level.pixel**2, np.zeros(len(IS_TAIL)))
 
-    def stepped(self, change: np.ndarray) -> "Response":
+    def stepped(self, change: np.ndarray) -> Response:
         variance, *shares = self.values + change
         tails = np.sum(shares, where=IS_TAIL)
         return Response(float(variance), np.where(IS_TAIL & (tails > 0.5), 0.5 / max(tails, 0.5), 1) * shares)

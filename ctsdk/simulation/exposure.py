@@ -57,7 +57,7 @@ class Simulation:
     def __getitem__(self, index: slice | np.ndarray) -> np.ndarray:
         views = np.arange(self.shape[0])[index]
         out, step = np.empty((len(views), *self.shape[1:]), np.float32), max(1, int(BATCH_RAYS // self._rays))
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as threads:
+        with ThreadPoolExecutor(min(os.process_cpu_count() or 1, 4)) as threads:
             for start in range(0, len(views), step):
                 batch = slice(start, start + step)
                 paths = self._scene.paths(views[batch])

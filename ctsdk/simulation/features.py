@@ -35,7 +35,7 @@ class Crack:
     opening: float
 
     @classmethod
-    def parse(cls, value: Any) -> "Crack":
+    def parse(cls, value: Any) -> Crack:
         x, y, z, *normal, width, opening = numbers(value, "X,Y,Z,NX,NY,NZ,WIDTH,OPENING", "`crack`")
         if not (largest := max(map(abs, normal))):
             raise CtsdkError("A `crack` needs a normal NX,NY,NZ that is not 0,0,0, such as 0,0,1.")
@@ -81,7 +81,7 @@ class Cluster:
     pores: tuple[Ball, ...]
 
     @classmethod
-    def parse(cls, value: Any, random: np.random.Generator) -> "Cluster":
+    def parse(cls, value: Any, random: np.random.Generator) -> Cluster:
         from scipy.spatial.transform import Rotation
 
         *place, percent = numbers(value, "X,Y,Z,RADIUS,PERCENT", "`cluster`")
@@ -147,7 +147,7 @@ class Features:
     extra: tuple[Ball | Mesh, ...] = ()
 
     @classmethod
-    def parse(cls, crack: Any, cluster: Any, missing: Any, extra: Any, units: str | None, seed: int) -> "Features":
+    def parse(cls, crack: Any, cluster: Any, missing: Any, extra: Any, units: str | None, seed: int) -> Features:
         """Each is None, one feature or several."""
         random = np.random.default_rng([seed, 0, 4])
         return cls(

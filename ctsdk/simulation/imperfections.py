@@ -39,7 +39,7 @@ class Imperfections:
     jitter: float = 0.0
 
     @classmethod
-    def parse(cls, shift: Any, turn: Any, scale: float, wall: float, waviness: float, jitter: float) -> "Imperfections":
+    def parse(cls, shift: Any, turn: Any, scale: float, wall: float, waviness: float, jitter: float) -> Imperfections:
         if not 0.5 <= scale <= 2:
             raise CtsdkError(f"`scale` is a factor from 0.5 to 2, such as 1.002, not {scale:g}.")
         for flag, value in (("`waviness`", waviness), ("`jitter`", jitter)):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from ctsdk._base.progress import track
 from ctsdk._base.threads import in_threads
 from ctsdk.data.stack import SLAB
 
-Result = TypeVar("Result")
 Window = tuple[slice, ...]
 
 SIDE = 128
@@ -60,7 +59,9 @@ def read_windows(data: Any, windows: Sequence[Window]) -> list[np.ndarray]:
     return [np.concatenate(found) for found in parts]
 
 
-def in_blocks(data: Any, halo: int, work: Callable[[Block], Result], description: str) -> Iterator[list[Result]]:
+def in_blocks[Result](
+    data: Any, halo: int, work: Callable[[Block], Result], description: str
+) -> Iterator[list[Result]]:
     """`work` of each block, slab by slab. Each slice is read once."""
     halo = -(-halo // TILE) * TILE
     depth, (slices, rows, columns) = slab_depth(data, 2 * halo), data.shape

@@ -117,13 +117,13 @@ class Field:
     tiles: np.ndarray
 
     @classmethod
-    def empty(cls, grid: Grid) -> "Field":
+    def empty(cls, grid: Grid) -> Field:
         grid.require_memory(4 / TILE**3, "Finding the surface")
         uniform = np.array([np.full((TILE,) * 3, code, np.uint8) for code in (ZERO, ZERO + STEPS)])
         return cls(grid, np.zeros([-(-count // TILE) for count in grid.shape], np.int32), uniform)
 
     @classmethod
-    def of(cls, shares: np.ndarray, grid: Grid) -> "Field":
+    def of(cls, shares: np.ndarray, grid: Grid) -> Field:
         """Of shares without noise, such as a model's."""
         field, whole = cls.empty(grid), tuple(slice(0, count) for count in grid.shape)
         field.add(tiled(whole, shares, dilated(shares > 0.01, 1) & dilated(shares < 0.99, 1)))

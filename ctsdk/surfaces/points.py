@@ -26,7 +26,7 @@ class SurfacePoints:
     pitch: float
 
     @classmethod
-    def of(cls, field: Field, segmentation: Segmentation | None = None) -> "SurfacePoints":
+    def of(cls, field: Field, segmentation: Segmentation | None = None) -> SurfacePoints:
         """With a `segmentation`, only where the material meets the air around it."""
         stride, spacing = math.ceil(field.grid.size ** (1 / 3) / LINES), field.grid.spacing
         points, steps = field.crossings(stride)
@@ -40,14 +40,14 @@ class SurfacePoints:
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, chosen: np.ndarray) -> "SurfacePoints":
+    def __getitem__(self, chosen: np.ndarray) -> SurfacePoints:
         return SurfacePoints(self.points[chosen], self.normals[chosen], self.areas[chosen], self.pitch)
 
-    def some(self, most: int) -> "SurfacePoints":
+    def some(self, most: int) -> SurfacePoints:
         """Random points of it."""
         return self[np.random.default_rng(0).choice(len(self), min(most, len(self)), replace=False)]
 
-    def moved(self, pose: np.ndarray) -> "SurfacePoints":
+    def moved(self, pose: np.ndarray) -> SurfacePoints:
         return SurfacePoints(moved(self.points, pose), self.normals @ pose[:3, :3].T, self.areas, self.pitch)
 
     @cached_property

@@ -65,7 +65,7 @@ class Runs:
     values: np.ndarray
 
     @classmethod
-    def of(cls, padded: np.ndarray, first: int, shape: tuple[int, ...]) -> "Runs":
+    def of(cls, padded: np.ndarray, first: int, shape: tuple[int, ...]) -> Runs:
         """From the slices that begin at `first`, which have that last row and column of zeros."""
         flat = padded.ravel()
         changes = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
@@ -73,11 +73,11 @@ class Runs:
         return cls(shape, changes[filled] + offset, changes[filled + 1] + offset, flat[changes[filled]])
 
     @classmethod
-    def joined(cls, parts: list["Runs"]) -> "Runs":
+    def joined(cls, parts: list[Runs]) -> Runs:
         columns = zip(*((part.starts, part.stops, part.values) for part in parts), strict=True)
         return cls(parts[0].shape, *map(np.concatenate, columns))
 
-    def __getitem__(self, chosen: np.ndarray) -> "Runs":
+    def __getitem__(self, chosen: np.ndarray) -> Runs:
         return replace(self, starts=self.starts[chosen], stops=self.stops[chosen], values=self.values[chosen])
 
     @property

@@ -60,7 +60,7 @@ class Segmentation:
         air, grid = self.labels[self.labels.values == OUTSIDE], self.field.grid
         return float((grid.size - (air.stops - air.starts).sum()) * grid.spacing.prod())
 
-    def opened(self, voids: np.ndarray) -> "Segmentation":
+    def opened(self, voids: np.ndarray) -> Segmentation:
         """With the labels `voids` taken as air around the part."""
         values = np.where(np.isin(self.labels.values, voids), np.int32(OUTSIDE), self.labels.values)
         return replace(self, labels=replace(self.labels, values=values))

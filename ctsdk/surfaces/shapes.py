@@ -63,7 +63,7 @@ class Shape:
     spacing: tuple[float, ...] = (1.0, 1.0, 1.0)
 
     @classmethod
-    def connected(cls, mask: np.ndarray, amounts: np.ndarray, gap: bool = False) -> Iterator["Shape"]:
+    def connected(cls, mask: np.ndarray, amounts: np.ndarray, gap: bool = False) -> Iterator[Shape]:
         """The connected parts of `mask`. With `gap`, those that are up to two voxels apart are one."""
         labels, _ = ndimage.label(ndimage.binary_dilation(mask) if gap else mask, AROUND)
         for label, box in enumerate(ndimage.find_objects(labels), 1):

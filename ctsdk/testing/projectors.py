@@ -80,7 +80,7 @@ class ProjectorContract(Contract):
     def test_line_integrals_are_the_exact_ones(self, make: Any, poses: str) -> None:
         views = POSES[poses]
         truth = BLOBS[0].projections(views) + 2 * BLOBS[1].projections(views)
-        assert max(map(error, make(views).forward(VOLUME), truth)) < self.tolerance
+        assert max(map(error, make(views).forward(VOLUME), truth, strict=True)) < self.tolerance
 
     def test_a_ray_starts_at_its_source(self, make: Any) -> None:
         ahead, behind = Blob(2.5, CENTER + np.array([-8, 0, 1])), Blob(2, CENTER + np.array([12, 0, 0]))

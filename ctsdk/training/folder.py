@@ -1,7 +1,5 @@
 """A model folder: weights as safetensors, beside a JSON description. Nothing in it is ever unpickled."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping

@@ -4,7 +4,7 @@ import ctsdk
 
 
 @ctsdk.hookimpl
-def ctsdk_projectors() -> "list[type[ctsdk.Projector]]":
+def ctsdk_projectors() -> list[type[ctsdk.Projector]]:
     from ctsdk_astra.projector import AstraProjector
 
     return [AstraProjector]

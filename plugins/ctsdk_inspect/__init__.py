@@ -4,7 +4,7 @@ import ctsdk
 
 
 @ctsdk.hookimpl
-def ctsdk_inspectors() -> "list[type[ctsdk.Inspector]]":
+def ctsdk_inspectors() -> list[type[ctsdk.Inspector]]:
     from ctsdk_inspect.inspector import DifferenceInspector
 
     return [DifferenceInspector]

@@ -16,7 +16,7 @@ from ctsdk_inspect.volume import MOST_VIEWS, DifferenceVolume, difference_volume
 DENSE_FIXTURE = 0.3  # of the part's attenuation; foam is far below it
 
 
-def findings(examination: "ctsdk.Examination") -> "ctsdk.Findings":
+def findings(examination: ctsdk.Examination) -> ctsdk.Findings:
     pixel = float(examination.pixel[np.array(examination.views.detector_shape) > 3].max())
     coarse = float(np.clip(examination.defect_size / 2, pixel, max(2 * pixel, examination.blur)))
     octaves, whole = pyramid(examination, coarse, MOST_VIEWS)
@@ -80,7 +80,7 @@ def findings(examination: "ctsdk.Examination") -> "ctsdk.Findings":
     return ctsdk.Findings(defects, surface, visible, limit, doubts, search.threshold, search.pore_score)
 
 
-def _among(point: np.ndarray, defects: "list[ctsdk.Defect]", reach: float) -> bool:
+def _among(point: np.ndarray, defects: list[ctsdk.Defect], reach: float) -> bool:
     return any(np.linalg.norm(point - defect.position) < defect.diameter / 2 + reach for defect in defects)
 
 
@@ -88,7 +88,7 @@ def _at(values: np.ndarray, grid: ctsdk.Grid, points: np.ndarray) -> np.ndarray:
     return ctsdk.sample(values, grid.index(points).clip(0, np.array(grid.shape) - 1))
 
 
-def _deviation(indication: Indication, volume: DifferenceVolume, blur: float) -> "ctsdk.Deviation":
+def _deviation(indication: Indication, volume: DifferenceVolume, blur: float) -> ctsdk.Deviation:
     """A blurred layer's peak tells its thickness, unless that is more than the blur."""
     shape = indication.shape
     height = 2 * math.sqrt(2) * blur * erfinv(shape.peak) if shape.peak < 0.8 else shape.thickness
@@ -97,8 +97,8 @@ def _deviation(indication: Indication, volume: DifferenceVolume, blur: float) ->
 
 
 def _described(
-    indication: Indication, examination: "ctsdk.Examination", volume: DifferenceVolume, blur: float
-) -> "ctsdk.Defect":
+    indication: Indication, examination: ctsdk.Examination, volume: DifferenceVolume, blur: float
+) -> ctsdk.Defect:
     shape, grid, sign = indication.shape, volume.grid, indication.sign
     gain, score = volume.refitted(examination.backend, shape, sign)
     mass = shape.mass * gain
@@ -117,7 +117,7 @@ def _described(
     )  # fmt: skip
 
 
-def _limit(examination: "ctsdk.Examination", search: PoreSearch, volume: DifferenceVolume, point: np.ndarray) -> str:
+def _limit(examination: ctsdk.Examination, search: PoreSearch, volume: DifferenceVolume, point: np.ndarray) -> str:
     """What keeps a smaller pore from showing at `point`."""
     where = f"It is worst at {examination.place(point)}, where"
     if examination.defect_size < 2 * max(examination.blur, float(examination.pixel.min())):

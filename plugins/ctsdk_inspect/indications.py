@@ -38,7 +38,7 @@ def _shadow(values: np.ndarray) -> np.ndarray:
 class Indications:
     """After it is made, `found` holds them."""
 
-    def __init__(self, examination: "ctsdk.Examination", volume: DifferenceVolume) -> None:
+    def __init__(self, examination: ctsdk.Examination, volume: DifferenceVolume) -> None:
         self._examination, self._volume, self._size = examination, volume, examination.defect_size / volume.voxel
         self._axes, self.blur = 2 if examination.flat else 3, math.hypot(examination.blur / volume.voxel, 0.5)
         model, fitted = examination.model, volume.fitted

@@ -8,7 +8,7 @@ class DifferenceInspector(ctsdk.Inspector):
 
     name = "difference"
 
-    def inspect(self, examination: "ctsdk.Examination") -> "ctsdk.Findings":
+    def inspect(self, examination: ctsdk.Examination) -> ctsdk.Findings:
         from ctsdk_inspect.findings import findings
 
         return findings(examination)

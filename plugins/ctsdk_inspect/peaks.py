@@ -44,7 +44,7 @@ def find_peaks(scores: Scores, region: SearchRegion, backend: Backend, least: fl
         kept = np.abs(values) >= least
         kept[np.argsort(np.where(buried & region.holds(points, pixel), values, 0))[:FEWEST]] = True
         values = discounted(scores, model, points[kept], values[kept])
-        found += map(Peak, points[kept], values.tolist(), [kernel] * len(values), buried[kept].tolist())
+        found += map(Peak, points[kept], values.tolist(), [kernel] * len(values), buried[kept].tolist(), strict=True)
     return found
 
 

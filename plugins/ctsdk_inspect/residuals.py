@@ -48,13 +48,13 @@ class Residuals:
     def area(self) -> float:
         return float(self.pixel.prod())
 
-    def binned(self, size: float) -> "Residuals":
+    def binned(self, size: float) -> Residuals:
         """To pixels of about `size` mm."""
         factors = binning(self.pixel, size, self.views)
         sums, weights = (summed(images, factors.tolist()) for images in (self.sums, self.weights))
         return Residuals(sums, weights, self.views.binned(*factors), steps(self.pixel * factors, self.views), self.blur)
 
-    def around(self, ball: Ball, margin: float = MARGIN) -> "Residuals":
+    def around(self, ball: Ball, margin: float = MARGIN) -> Residuals:
         windows = Windows(self.views, ball, margin)
         sums, weights = (np.stack(windows.of(images)) for images in (self.sums, self.weights))
         return replace(self, sums=sums, weights=weights, views=windows.views)

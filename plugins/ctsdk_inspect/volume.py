@@ -57,7 +57,7 @@ class DifferenceVolume:
         return float(np.clip(1 + np.sum(self.weights * signal * self.left) / power, 1, MOST_SHRINKAGE)), power**0.5
 
 
-def difference_volume(examination: "ctsdk.Examination", rays: Residuals) -> DifferenceVolume:
+def difference_volume(examination: ctsdk.Examination, rays: Residuals) -> DifferenceVolume:
     """Over the field of view. If that needs too many voxels, only around the model and what a first look finds."""
     bounds = examination.model.grid.bounds
     field = examination.views.field_of_view(center=examination.model.center).bounds
@@ -73,7 +73,7 @@ def difference_volume(examination: "ctsdk.Examination", rays: Residuals) -> Diff
 
 
 def _solved(
-    examination: "ctsdk.Examination", rays: Residuals, box: np.ndarray, most: float, passes: int
+    examination: ctsdk.Examination, rays: Residuals, box: np.ndarray, most: float, passes: int
 ) -> DifferenceVolume:
     axes = 2 if examination.flat else 3
     voxel = max(rays.size, (np.ptp(box, axis=0)[:axes].prod() / most) ** (1 / axes))
@@ -112,7 +112,7 @@ def _solved(
     return DifferenceVolume(grid, values, fitted, nominal, seen, operator, left, weights)
 
 
-def _resampled(model: "ctsdk.Model", grid: ctsdk.Grid, spread: float) -> np.ndarray:
+def _resampled(model: ctsdk.Model, grid: ctsdk.Grid, spread: float) -> np.ndarray:
     """On `grid`, and blurred by `spread` voxels."""
     taps = np.exp(-0.5 * (np.arange(-math.ceil(3 * spread), math.ceil(3 * spread) + 1) / spread) ** 2)
     return ctsdk.convolved(ctsdk.Volume(model.solid, model.grid).resampled(grid).data, [taps / taps.sum()] * 3)

@@ -4,7 +4,7 @@ import ctsdk
 
 
 @ctsdk.hookimpl
-def ctsdk_selectors() -> "list[type[ctsdk.Selector]]":
+def ctsdk_selectors() -> list[type[ctsdk.Selector]]:
     from ctsdk_planner.auto import Auto
     from ctsdk_planner.plain import Circle, Uniform
 

@@ -21,14 +21,14 @@ class Auto(ctsdk.Selector):
     follows_goal = True
     options: AutoOptions
 
-    def select(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:
+    def select(self, task: ctsdk.Task, k: int, seed: int) -> ctsdk.Selection:
         return _chosen(task, k, seed, self.options.effort)
 
-    def sketch(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:
+    def sketch(self, task: ctsdk.Task, k: int, seed: int) -> ctsdk.Selection:
         return _chosen(task, k, seed, self.options.effort / (8 if task.goal == "image" else 1))
 
 
-def _chosen(task: "ctsdk.Task", k: int, seed: int, effort: float) -> ctsdk.Selection:
+def _chosen(task: ctsdk.Task, k: int, seed: int, effort: float) -> ctsdk.Selection:
     if task.path == "orbit":
         return best_orbit(task, k, effort)
     if task.goal == "image":

@@ -14,7 +14,7 @@ class Probe:
     A large mask is sampled most densely where `errors` are. `weights` on the values make up for it.
     """
 
-    def __init__(self, rehearsal: "ctsdk.Rehearsal", errors: np.ndarray, random: np.random.Generator) -> None:
+    def __init__(self, rehearsal: ctsdk.Rehearsal, errors: np.ndarray, random: np.random.Generator) -> None:
         interest = np.abs(ctsdk.convolved(np.abs(errors), [np.ones(3)] * 3)[rehearsal.mask]) + 1e-12
         interest += interest.mean() / 10
         chances = (MOST_POINTS * interest / interest.sum()).clip(len(interest) <= MOST_POINTS, 1)
@@ -31,13 +31,13 @@ class Probe:
         """Those of each volume in turn. A volume's have the sum of squares that is its mean square in the mask."""
         return np.concatenate([volume[self.voxels] * self.weights for volume in volumes])
 
-    def chords(self, views: "ctsdk.Trajectory") -> np.ndarray:
+    def chords(self, views: ctsdk.Trajectory) -> np.ndarray:
         """The mm that each view's ray through the middle runs within the grid."""
         grid, directions = self._rehearsal.grid, views.directions(self.center)
         ends = (grid.bounds[:, None] - self.center) / np.where(directions == 0, 1e-12, directions)
         return (ends.max(axis=0).min(axis=1) - ends.min(axis=0).max(axis=1)).clip(grid.extent.min() / 2)
 
-    def corrections(self, views: "ctsdk.Trajectory", lack: np.ndarray, misplace: int) -> np.ndarray:
+    def corrections(self, views: ctsdk.Trajectory, lack: np.ndarray, misplace: int) -> np.ndarray:
         """(view, point): the `values` that each view would add to a volume with this `lack`. None falls below 0."""
         rehearsal, grid = self._rehearsal, self._rehearsal.grid
         windows = rehearsal.misplaced(views, misplace).aimed_at(

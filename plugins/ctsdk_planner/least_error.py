@@ -34,7 +34,7 @@ class Tried:
     residuals: list[np.ndarray]
 
 
-def _tried(trial: "ctsdk.Rehearsal", pool: Pool, plans: list[np.ndarray], poses: tuple[int, ...]) -> list[Tried]:
+def _tried(trial: ctsdk.Rehearsal, pool: Pool, plans: list[np.ndarray], poses: tuple[int, ...]) -> list[Tried]:
     found = trial.map(lambda job: trial.residual(pool.views[job[0]], job[1], noise=True), product(plans, poses))
     groups = [found[start : start + len(poses)] for start in range(0, len(found), len(poses))]
     return [
@@ -43,7 +43,7 @@ def _tried(trial: "ctsdk.Rehearsal", pool: Pool, plans: list[np.ndarray], poses:
     ]
 
 
-def best_views(task: "ctsdk.Task", k: int, seed: int, effort: float) -> "ctsdk.Selection":
+def best_views(task: ctsdk.Task, k: int, seed: int, effort: float) -> ctsdk.Selection:
     if k == len(task.candidates):
         return ctsdk.Selection(np.arange(k))
     random, trial = np.random.default_rng(seed), task.rehearsal(k)
@@ -70,7 +70,7 @@ def best_views(task: "ctsdk.Task", k: int, seed: int, effort: float) -> "ctsdk.S
 
 class Search:
     def __init__(
-        self, task: "ctsdk.Task", trial: "ctsdk.Rehearsal", pool: Pool, start: Tried, random: np.random.Generator
+        self, task: ctsdk.Task, trial: ctsdk.Rehearsal, pool: Pool, start: Tried, random: np.random.Generator
     ) -> None:
         self._task, self._trial, self._pool, self._random = task, trial, pool, random
         self._probe = Probe(trial, start.residuals[0], random)
@@ -102,7 +102,7 @@ class Search:
                 return found
         return best
 
-    def _noise(self, views: "ctsdk.Trajectory") -> np.ndarray:
+    def _noise(self, views: ctsdk.Trajectory) -> np.ndarray:
         """What each adds to the squared error. A voxel's shadow collects the photons of several pixels."""
         sight = self._task.visibility.sight(views)
         weights = np.median(sight.weights, axis=1) * (self._trial.grid.voxel_size[0] / sight.pixels) ** 2

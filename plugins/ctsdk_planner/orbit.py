@@ -21,7 +21,7 @@ LATTICE = 72, 11  # the azimuths and the most tilts at which the views' shares a
 SHARPNESS = 24  # of the soft minimum over the points
 
 
-def best_orbit(task: "ctsdk.Task", k: int, effort: float) -> "ctsdk.Selection":
+def best_orbit(task: ctsdk.Task, k: int, effort: float) -> ctsdk.Selection:
     corridor = task.corridor
     cost = _pore_size(task, k) if task.goal == "inspect" else _image_error(task, k)
     level = corridor.kept(0)
@@ -37,7 +37,7 @@ def best_orbit(task: "ctsdk.Task", k: int, effort: float) -> "ctsdk.Selection":
     return ctsdk.Selection(nearest_candidates(task, directions, False), diagnostics=diagnostics, directions=directions)
 
 
-def _search(corridor: "ctsdk.Corridor", cost: Cost, trials: int) -> tuple[np.ndarray, float]:
+def _search(corridor: ctsdk.Corridor, cost: Cost, trials: int) -> tuple[np.ndarray, float]:
     """The best tilts of so many `trials`, and their cost over that of the level orbit."""
     known: dict[bytes, tuple[float, np.ndarray]] = {}
 
@@ -60,7 +60,7 @@ def _search(corridor: "ctsdk.Corridor", cost: Cost, trials: int) -> tuple[np.nda
     return best()[1], best()[0] / max(next(iter(known.values()))[0], 1e-30)
 
 
-def _image_error(task: "ctsdk.Task", k: int) -> Cost:
+def _image_error(task: ctsdk.Task, k: int) -> Cost:
     """By a rehearsal of the whole object if that resolves it, and else by a close-up of the regions."""
     corridor, rehearsal = task.corridor, task.rehearsal(k)
     whole = not task.regions or min(rehearsal.grid.voxel_size) < 1.2 * rehearsal.scale
@@ -73,7 +73,7 @@ def _image_error(task: "ctsdk.Task", k: int) -> Cost:
     return cost
 
 
-def _pore_size(task: "ctsdk.Task", k: int) -> Cost:
+def _pore_size(task: ctsdk.Task, k: int) -> Cost:
     """The smallest visible pore falls with the fourth root of the sum of the views' shares, at the worst point."""
     corridor = task.corridor
     count, rungs = min(k, LATTICE[0]), np.unique(np.linspace(corridor.low.min(), corridor.high.max(), LATTICE[1]))

@@ -15,7 +15,7 @@ NARROW = np.radians(4)  # in such a cone, opposite views are alike however many 
 MOST_SPREAD, LLOYD_STEPS = 4000, 60
 
 
-def nearest_candidates(task: "ctsdk.Task", wanted: np.ndarray, either_side: bool) -> np.ndarray:
+def nearest_candidates(task: ctsdk.Task, wanted: np.ndarray, either_side: bool) -> np.ndarray:
     """A different candidate for each wanted direction, as near as they can all be."""
     from scipy.optimize import linear_sum_assignment
 
@@ -24,14 +24,14 @@ def nearest_candidates(task: "ctsdk.Task", wanted: np.ndarray, either_side: bool
     return linear_sum_assignment(np.abs(closeness) if either_side else closeness, maximize=True)[1]
 
 
-def fan_angle(task: "ctsdk.Task") -> float:
+def fan_angle(task: ctsdk.Task) -> float:
     """In radians: by how much the rays of two opposite views can differ within the part."""
     ball = task.enclosure
     distance = np.median(np.linalg.norm(task.candidates.source - ball.center, axis=1))
     return float(2 * np.arcsin(min(ball.radius / distance, 1)))
 
 
-def principal_axes(part: "ctsdk.Part") -> np.ndarray:
+def principal_axes(part: ctsdk.Part) -> np.ndarray:
     """Rows of unit vectors, from the part's longest extent to its shortest."""
     filled, (x, y, z) = part.fractions.sum(axis=0), (axis.ravel() for axis in part.grid.coordinates())
     zy, zx, yx = (filled.sum(axis=axis, dtype=float) for axis in (2, 1, 0))
@@ -43,7 +43,7 @@ def principal_axes(part: "ctsdk.Part") -> np.ndarray:
     return axes * np.sign(axes[np.arange(3), np.abs(axes).argmax(axis=1)])[:, None]
 
 
-def reaches(task: "ctsdk.Task", directions: np.ndarray) -> np.ndarray:
+def reaches(task: ctsdk.Task, directions: np.ndarray) -> np.ndarray:
     """Whether the rig can take a view from each direction, or from a listed pose near it."""
     from scipy.spatial import KDTree
 
@@ -59,7 +59,7 @@ class Uniform(ctsdk.Selector):
 
     name = "uniform"
 
-    def select(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:
+    def select(self, task: ctsdk.Task, k: int, seed: int) -> ctsdk.Selection:
         # In a cone narrower than the step between views, opposite ones would repeat each other.
         half = bool(fan_angle(task) < np.sqrt(4 * np.pi / k))
         wanted = ctsdk.fibonacci_sphere(2 * k if half else k)[:k]
@@ -87,7 +87,7 @@ def _step(directions: np.ndarray, k: int) -> float:
     return float(1.5 * np.arccos(_scattered(directions, k, False)[1].min().clip(-1, 1)))
 
 
-def _spread(task: "ctsdk.Task", k: int, either_side: bool) -> np.ndarray:
+def _spread(task: ctsdk.Task, k: int, either_side: bool) -> np.ndarray:
     """`k` directions that each stand for as large a share of the candidates: Lloyd's algorithm."""
     directions = task.directions[:: 1 + len(task.directions) // max(MOST_SPREAD, 4 * k)]
     # A line that the rig reaches from both ends must not count twice.
@@ -117,7 +117,7 @@ class Circle(ctsdk.Selector):
     variants: ClassVar = {axis: {"axis": axis, "rival": True} for axis in (*AXES, "rig")}
     options: CircleOptions
 
-    def select(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:
+    def select(self, task: ctsdk.Task, k: int, seed: int) -> ctsdk.Selection:
         rings, name = _rings(task), self.options.axis
         if name == "best":
             scans = [_along(task, each, k) for each in rings.values()]
@@ -129,7 +129,7 @@ class Circle(ctsdk.Selector):
         return _along(task, Ring.about(task, name, principal_axes(task.part)), k)
 
 
-def _along(task: "ctsdk.Task", circle: "Ring", k: int) -> ctsdk.Selection:
+def _along(task: ctsdk.Task, circle: Ring, k: int) -> ctsdk.Selection:
     fan, usable, angles = fan_angle(task), circle.usable, np.arange(RING) * 2 * np.pi / RING
     # An odd number of steps to the turn has no opposites. Half a turn has none either, and suffices if
     # the cone is narrow; otherwise an even k leaves one step of k + 1 out.
@@ -160,7 +160,7 @@ class Ring:
     usable: np.ndarray
 
     @classmethod
-    def about(cls, task: "ctsdk.Task", name: str, own: np.ndarray) -> "Ring":
+    def about(cls, task: ctsdk.Task, name: str, own: np.ndarray) -> Ring:
         """`own` are the part's principal axes."""
         height = 0.0
         axis = (dict(zip(AXES, own, strict=True)) | dict(zip("xyz", np.eye(3), strict=True))).get(name)
@@ -186,10 +186,10 @@ class Ring:
         return float(lines.mean())
 
 
-_known_rings: "WeakKeyDictionary[ctsdk.Task, dict[str, Ring]]" = WeakKeyDictionary()
+_known_rings: WeakKeyDictionary[ctsdk.Task, dict[str, Ring]] = WeakKeyDictionary()
 
 
-def _rings(task: "ctsdk.Task") -> dict[str, Ring]:
+def _rings(task: ctsdk.Task) -> dict[str, Ring]:
     """Those that differ, and of which the limits leave at least half as much as of any."""
     if task not in _known_rings:
         own = principal_axes(task.part)

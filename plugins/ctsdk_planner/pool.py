@@ -15,7 +15,7 @@ class Pool:
     `searched` are the indices that a search draws new views from.
     """
 
-    def __init__(self, task: "ctsdk.Task", k: int, random: np.random.Generator) -> None:
+    def __init__(self, task: ctsdk.Task, k: int, random: np.random.Generator) -> None:
         self._task, self.views = task, task.candidates
         self._known = {_key(source): index for index, source in enumerate(self.views.source)}
         self.searched = np.sort(random.permutation(len(self.views))[: max(MOST_CANDIDATES, 2 * k)])
@@ -25,7 +25,7 @@ class Pool:
             views, usable = task.facing(np.where(task.facing(halves)[1][:, None], halves, -halves))
             self.searched = np.union1d(self.searched, self._add(views[usable]))
 
-    def _add(self, views: "ctsdk.Trajectory") -> np.ndarray:
+    def _add(self, views: ctsdk.Trajectory) -> np.ndarray:
         indices, vectors = [], [self.views.vectors]
         for source, vector in zip(views.source, views.vectors, strict=True):
             end = len(self.views) + len(vectors) - 1
@@ -35,10 +35,10 @@ class Pool:
         self.views = ctsdk.Trajectory(np.vstack(vectors), self.views.detector_shape)
         return np.array(indices, dtype=int)
 
-    def plan(self, selection: "ctsdk.Selection") -> np.ndarray:
+    def plan(self, selection: ctsdk.Selection) -> np.ndarray:
         return self._add(self._task.views(selection)) if self._task.movable else np.asarray(selection.indices)
 
-    def selection(self, plan: np.ndarray, diagnostics: dict[str, object]) -> "ctsdk.Selection":
+    def selection(self, plan: np.ndarray, diagnostics: dict[str, object]) -> ctsdk.Selection:
         if plan.max() < len(self._task.candidates):
             return ctsdk.Selection(plan, diagnostics=diagnostics)
         rays = self.views[plan].source - self.views[plan].detector

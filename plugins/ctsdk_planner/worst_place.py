@@ -25,15 +25,15 @@ GREEDY_STEPS = 100
 class Offer:
     """Views to choose from. Each is the candidate `owners`, with its source moved to `distances`."""
 
-    sight: "ctsdk.Sight"
+    sight: ctsdk.Sight
     owners: np.ndarray
     distances: np.ndarray
 
 
-_offers: "WeakKeyDictionary[ctsdk.Task, Offer]" = WeakKeyDictionary()  # a report asks for several k
+_offers: WeakKeyDictionary[ctsdk.Task, Offer] = WeakKeyDictionary()  # a report asks for several k
 
 
-def _offer(task: "ctsdk.Task", k: int) -> Offer:
+def _offer(task: ctsdk.Task, k: int) -> Offer:
     count, (near, far) = min(len(task.candidates), max(MOST_CANDIDATES, 2 * k)), task.rig.source_distances
     if task not in _offers or len(np.unique(_offers[task].owners)) < count:
         kept = task.candidates.scattered(count) if count < len(task.candidates) else np.arange(count)
@@ -49,7 +49,7 @@ def _offer(task: "ctsdk.Task", k: int) -> Offer:
     return _offers[task]
 
 
-def best_views(task: "ctsdk.Task", k: int, size: float, effort: float) -> "ctsdk.Selection":
+def best_views(task: ctsdk.Task, k: int, size: float, effort: float) -> ctsdk.Selection:
     """`size` is a first guess of the smallest visible pore, for which the shares are worked out."""
     offer = _offer(task, k)
     for last in (False, True):

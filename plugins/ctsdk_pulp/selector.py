@@ -22,7 +22,7 @@ class PulpSelector(ctsdk.Selector):
     name = "pulp"
     options: PulpOptions
 
-    def select(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:
+    def select(self, task: ctsdk.Task, k: int, seed: int) -> ctsdk.Selection:
         return self.choose(task.directions, task.detectability, k)
 
     def choose(self, directions: np.ndarray, values: np.ndarray, k: int) -> ctsdk.Selection:

@@ -14,7 +14,7 @@ from ctsdk_ranking.scope import part_record, scanner_record
 Order = tuple[Path, Callable[[], Mapping[str, np.ndarray]]]  # where arrays are kept, and how they are made
 
 
-def stored_task(path: Path, request: ctsdk.TrainingRequest) -> tuple["ctsdk.Task", dict[str, Any]]:
+def stored_task(path: Path, request: ctsdk.TrainingRequest) -> tuple[ctsdk.Task, dict[str, Any]]:
     """The task of a part that the user gave, and what a model records of it."""
     settings = request.settings
     if path.suffix.lower() != ".zarr":
@@ -33,7 +33,7 @@ def simulating_device(request: ctsdk.TrainingRequest) -> str | None:
     return "cpu" if request.device.type == "cpu" else None
 
 
-def place(request: ctsdk.TrainingRequest, name: str, task: "ctsdk.Task | None", *choices: Any) -> Path:
+def place(request: ctsdk.TrainingRequest, name: str, task: ctsdk.Task | None, *choices: Any) -> Path:
     """Named after all that it depends on, so that a changed part or scanner never meets a stale one."""
     digest = hashlib.sha256(json.dumps([request.seed, *choices]).encode())
     if task is not None:

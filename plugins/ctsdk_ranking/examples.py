@@ -36,7 +36,7 @@ def examples(request: ctsdk.TrainingRequest) -> list[Example]:
     return found
 
 
-def _recipe(path: Path, request: ctsdk.TrainingRequest) -> tuple["ctsdk.Task", dict[str, Any], list[Order]]:
+def _recipe(path: Path, request: ctsdk.TrainingRequest) -> tuple[ctsdk.Task, dict[str, Any], list[Order]]:
     """A part's task and record, and the orders for its target and its pictures."""
     settings, seed, (task, record) = request.settings, request.seed, stored_task(path, request)
     if settings.k >= len(task.candidates):
@@ -53,20 +53,20 @@ def _recipe(path: Path, request: ctsdk.TrainingRequest) -> tuple["ctsdk.Task", d
     return task, record, [target, images]
 
 
-def _label(task: "ctsdk.Task", settings: RankingSettings, seed: int) -> dict[str, np.ndarray]:
+def _label(task: ctsdk.Task, settings: RankingSettings, seed: int) -> dict[str, np.ndarray]:
     selector = ctsdk.create_plugin("selector", settings.labels)
     selector.load()
     chosen = selector.checked(task, settings.k, seed).indices
     return {"target": np.isin(np.arange(len(task.candidates)), chosen).astype(np.float32)}
 
 
-def _gram(task: "ctsdk.Task", seed: int) -> dict[str, np.ndarray]:
+def _gram(task: ctsdk.Task, seed: int) -> dict[str, np.ndarray]:
     ctsdk.require_memory(12 * len(task.candidates) ** 2, "The reconstruction loss", "Use fewer `candidates`.")
     images = [back_projections(task, *batch) for batch in batches(task, seed, "Filtering")]
     return {"target": error_gram(np.concatenate(images))}
 
 
-def _pictures(task: "ctsdk.Task", crop: int | None, seed: int) -> dict[str, np.ndarray]:
+def _pictures(task: ctsdk.Task, crop: int | None, seed: int) -> dict[str, np.ndarray]:
     rows, cols = task.candidates.detector_shape
     size = 4 * len(task.candidates) * (crop**2 * len(task.targets) if crop else rows * cols)
     ctsdk.require_memory(size, "A part's projections", "Use fewer `candidates`, or `options={'ranking.crop': 32}`.")

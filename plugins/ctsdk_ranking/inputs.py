@@ -12,7 +12,7 @@ BATCH_PIXELS = 2**23
 CONTEXT = 3  # a crop reaches this many of the region's radii from its centre
 
 
-def batches(task: "ctsdk.Task", seed: int, description: str) -> Iterator[tuple[slice, torch.Tensor]]:
+def batches(task: ctsdk.Task, seed: int, description: str) -> Iterator[tuple[slice, torch.Tensor]]:
     """The candidates' line integrals, a few views at a time, with NaN for a dead pixel."""
     count, rows, cols = task.candidates.shape
     step = max(1, BATCH_PIXELS // (rows * cols))
@@ -25,7 +25,7 @@ def batches(task: "ctsdk.Task", seed: int, description: str) -> Iterator[tuple[s
 
 
 def cropped(
-    task: "ctsdk.Task", views: slice, images: torch.Tensor, ball: "ctsdk.Ball", size: int, padding: str = "zeros"
+    task: ctsdk.Task, views: slice, images: torch.Tensor, ball: ctsdk.Ball, size: int, padding: str = "zeros"
 ) -> torch.Tensor:
     """(views, channels, size, size): the square around a ball's shadow in (views, channels, rows, columns) images."""
     candidates = task.candidates[views]
@@ -39,7 +39,7 @@ def cropped(
     return avg_pool2d(grid_sample(images, places, padding_mode=padding, align_corners=False), split)
 
 
-def pictures(task: "ctsdk.Task", views: slice, projections: torch.Tensor, crop: int | None) -> torch.Tensor:
+def pictures(task: ctsdk.Task, views: slice, projections: torch.Tensor, crop: int | None) -> torch.Tensor:
     """(views, regions, rows, columns) for the ResNet: a square around each region, or else the whole projection."""
     images = projections.nan_to_num(0, 0, 0)[:, None]
     if crop is None:
@@ -49,7 +49,7 @@ def pictures(task: "ctsdk.Task", views: slice, projections: torch.Tensor, crop: 
     return torch.cat([cropped(task, views, images, ball, crop) for ball in balls], dim=1)
 
 
-def positions(task: "ctsdk.Task") -> np.ndarray:
+def positions(task: ctsdk.Task) -> np.ndarray:
     """(views, 7): the direction of each view, and the regions' mean centre and radius in radii of the part."""
     whole = task.enclosure
     region = (np.mean([list(ball) for ball in task.targets], axis=0) - (*whole.center, 0)) / whole.radius

@@ -24,7 +24,7 @@ def reconstruction_loss(chosen: torch.Tensor, gram: torch.Tensor) -> torch.Tenso
     return (chosen @ gram @ chosen + own @ (chosen - chosen**2)) / chosen.detach().sum() ** 2
 
 
-def back_projections(task: "ctsdk.Task", views: slice, projections: torch.Tensor) -> np.ndarray:
+def back_projections(task: ctsdk.Task, views: slice, projections: torch.Tensor) -> np.ndarray:
     """(views, points): each view's filtered back projection in the regions. Their mean over a sphere is the part."""
     candidates = task.candidates[views]
     rows, cols = candidates.detector_shape

@@ -19,7 +19,7 @@ MATERIALS = {
 }  # fmt: skip
 
 
-def random_task(seed: int, number: int, device: str | None = None) -> "ctsdk.Task":
+def random_task(seed: int, number: int, device: str | None = None) -> ctsdk.Task:
     """A part with regions of many sizes, the last of them all of it, and views from a sphere or a belt of it."""
     random = np.random.default_rng([seed, number])
     kinds = list(MATERIALS)
@@ -89,7 +89,7 @@ def _shape(random: np.random.Generator) -> np.ndarray:
     return np.stack([body - inserts, inserts]) if mixed else body[None]
 
 
-def _scanner(random: np.random.Generator, radius: float, voltage: int, sheet: str, mm: float) -> "ctsdk.Scanner":
+def _scanner(random: np.random.Generator, radius: float, voltage: int, sheet: str, mm: float) -> ctsdk.Scanner:
     """A quarter of them are ideal. The others have blur and scatter."""
     pixels, near = int(random.integers(64, 129)), radius * _between(random, 3, 60)
     far = max(near * _between(random, 1.2, 8), near + 2 * radius)

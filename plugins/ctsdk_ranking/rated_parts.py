@@ -48,7 +48,7 @@ def _rated_random(seed: int, number: int, device: str | None) -> dict[str, np.nd
     return _rated(random_task(seed, number, device), seed + number)
 
 
-def _rated(task: "ctsdk.Task", seed: int) -> dict[str, np.ndarray]:
+def _rated(task: ctsdk.Task, seed: int) -> dict[str, np.ndarray]:
     task = replace(task, offered=task.poses[task.poses.scattered(MOST_VIEWS)], movable=False)
     worth = np.log([replace(task, regions=(region,)).detectability for region in task.targets])
     return shadows(task, seed, "Simulating")._asdict() | {"worth": worth.astype(np.float32)}

@@ -30,7 +30,7 @@ class Inputs(NamedTuple):
     zoom: torch.Tensor  # ln of the pixels per mm at the region, less its mean over all views
     facts: torch.Tensor  # about the view, and about the region in all views
 
-    def at(self, index: slice | np.ndarray, device: torch.device) -> "Inputs":
+    def at(self, index: slice | np.ndarray, device: torch.device) -> Inputs:
         return Inputs(*(values[index].to(device) for values in self))
 
 

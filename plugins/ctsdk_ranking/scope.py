@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ctsdk_ranking.shadows import Shadows
 
 
-def part_record(task: "ctsdk.Task") -> dict[str, Any]:
+def part_record(task: ctsdk.Task) -> dict[str, Any]:
     part = task.part
     digest = hashlib.sha256(np.ascontiguousarray(part.fractions).data)
     digest.update(repr(part.grid).encode())
@@ -24,7 +24,7 @@ def part_record(task: "ctsdk.Task") -> dict[str, Any]:
     }
 
 
-def scanner_record(task: "ctsdk.Task") -> dict[str, Any]:
+def scanner_record(task: ctsdk.Task) -> dict[str, Any]:
     """From the views themselves, so that listed poses and imported scans are held to it too."""
     views, center = task.candidates, task.enclosure.center
     record = {
@@ -39,7 +39,7 @@ def scanner_record(task: "ctsdk.Task") -> dict[str, Any]:
     return {key: float(f"{value:.4g}") for key, value in record.items()}
 
 
-def differences(trained: dict[str, Any], task: "ctsdk.Task", k: int) -> list[str]:
+def differences(trained: dict[str, Any], task: ctsdk.Task, k: int) -> list[str]:
     """Each way in which the task lies outside a ResNet's training."""
     found = [] if k == trained["k"] else [f"k is {k}, not {trained['k']}"]
     for key, value in scanner_record(task).items():
@@ -67,13 +67,13 @@ def differences(trained: dict[str, Any], task: "ctsdk.Task", k: int) -> list[str
     return found
 
 
-def attenuation_range(seen: "Shadows") -> list[float]:
+def attenuation_range(seen: Shadows) -> list[float]:
     """The least and the most, over the regions, that a region's shadow reaches in the view where it is faintest."""
     faintest = np.quantile(seen.cells, 0.95, axis=2).min(axis=1, where=seen.alive > 0.5, initial=np.inf)
     return [float(f"{value:.3g}") for value in (faintest.min(), faintest.max())]
 
 
-def rater_differences(trained: dict[str, Any], seen: "Shadows") -> list[str]:
+def rater_differences(trained: dict[str, Any], seen: Shadows) -> list[str]:
     """The same for a rater, which knows nothing of k, shapes or scanners."""
     (least, most), (low, high) = attenuation_range(seen), trained["attenuation"]
     found = []

@@ -39,10 +39,10 @@ class Ranking(ctsdk.Selector, ctsdk.Trainable):
         ctsdk.training.load_weights(folder, self._model)
         self._model.to(ctsdk.training.pick_device(device)).eval()
 
-    def select(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:
+    def select(self, task: ctsdk.Task, k: int, seed: int) -> ctsdk.Selection:
         return (self._by_rater if is_rater(self._trained) else self._by_resnet)(task, k, seed)
 
-    def _by_rater(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:
+    def _by_rater(self, task: ctsdk.Task, k: int, seed: int) -> ctsdk.Selection:
         from ctsdk_ranking.rater import rate
         from ctsdk_ranking.shadows import shadows
         from ctsdk_ranking.spacing import spaced
@@ -54,7 +54,7 @@ class Ranking(ctsdk.Selector, ctsdk.Trainable):
         chosen, spacing = spaced(task.directions, scores, k, self.options.spacing, seed)
         return ctsdk.Selection(chosen, scores, {"spacing": spacing} | outside)
 
-    def _by_resnet(self, task: "ctsdk.Task", k: int, seed: int) -> ctsdk.Selection:
+    def _by_resnet(self, task: ctsdk.Task, k: int, seed: int) -> ctsdk.Selection:
         import torch
 
         from ctsdk_ranking.inputs import batches, pictures, positions

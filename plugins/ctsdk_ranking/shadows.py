@@ -34,7 +34,7 @@ class Shadows(NamedTuple):
     alive: np.ndarray  # the share of the shadow's pixels that are not dead
 
 
-def shadows(task: "ctsdk.Task", seed: int, description: str) -> Shadows:
+def shadows(task: ctsdk.Task, seed: int, description: str) -> Shadows:
     parts, shape = [], task.candidates.detector_shape
     for views, projections in batches(task, seed, description):
         alive, candidates = projections.isfinite(), task.candidates[views]

@@ -4,7 +4,7 @@ import ctsdk
 
 
 @ctsdk.hookimpl
-def ctsdk_reconstructors() -> "list[type[ctsdk.Reconstructor]]":
+def ctsdk_reconstructors() -> list[type[ctsdk.Reconstructor]]:
     from ctsdk_recon.art import Art
     from ctsdk_recon.cgls import Cgls
     from ctsdk_recon.fdk import Fdk

@@ -42,7 +42,7 @@ class Art(Iterative):
         """Few views need long steps. Many converge anyway, and shorter steps average their noise."""
         return self.options.relaxation or min(1.25, 10 / math.sqrt(views))
 
-    def iterate(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", volume: torch.Tensor) -> torch.Tensor:
+    def iterate(self, scan: ctsdk.Scan, operator: ctsdk.Operator, volume: torch.Tensor) -> torch.Tensor:
         grid, views, device = operator.grid, operator.views, operator.device
         windows = rays.voxel_windows(operator)
         estimate = torch.empty((1, *views.detector_shape), device=device)

@@ -30,7 +30,7 @@ class Cgls(Iterative):
     def steps(self, views: int) -> float:
         return self.options.iterations**2 / 2
 
-    def iterate(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", volume: torch.Tensor) -> torch.Tensor:
+    def iterate(self, scan: ctsdk.Scan, operator: ctsdk.Operator, volume: torch.Tensor) -> torch.Tensor:
         rays.require_memory(self, operator, 4)
         gradient, direction = torch.zeros_like(volume), torch.zeros_like(volume)
         # `shadow` is the projection of `direction`. It and the residual are scaled by the root of the weights.

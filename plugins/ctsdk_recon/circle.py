@@ -25,7 +25,7 @@ class Circle:
     angles: np.ndarray
 
     @classmethod
-    def through(cls, views: "ctsdk.Trajectory") -> "Circle":
+    def through(cls, views: ctsdk.Trajectory) -> Circle:
         """Any other path is refused."""
         if len(views) < 3:
             refuse("this one has fewer than 3 views")
@@ -55,7 +55,7 @@ class Circle:
             refuse(astray)
         return circle
 
-    def _plane_meets(self, views: "ctsdk.Trajectory") -> np.ndarray:
+    def _plane_meets(self, views: ctsdk.Trajectory) -> np.ndarray:
         reach = np.abs(np.column_stack([views.v @ self.axis, views.u @ self.axis])) @ views.detector_shape / 2
         return np.abs((views.detector - self.center) @ self.axis) <= reach
 
@@ -65,7 +65,7 @@ class Circle:
         inward = inward - (inward @ self.axis)[..., None] * self.axis
         return np.arctan2((rays * np.cross(inward, self.axis)).sum(axis=-1), (rays * inward).sum(axis=-1))
 
-    def edge_angles(self, views: "ctsdk.Trajectory") -> np.ndarray:
+    def edge_angles(self, views: ctsdk.Trajectory) -> np.ndarray:
         """(views, 2): the fan angles at which each detector ends, low and high."""
         across = self.across(views)
         halves = np.abs(np.linalg.solve(views.frames, across[..., None])[:, :2, 0]).clip(1e-12)
@@ -73,7 +73,7 @@ class Circle:
         ahead = views.detector - views.source
         return np.sort([self.fan_angles(views.source, ahead + side * reach) for side in (-1, 1)], axis=0).T
 
-    def across(self, views: "ctsdk.Trajectory") -> np.ndarray:
+    def across(self, views: ctsdk.Trajectory) -> np.ndarray:
         """Unit vectors in each detector that are parallel to the circle's plane."""
         across = np.cross(np.cross(views.u, views.v), self.axis)
         return across / np.linalg.norm(across, axis=1, keepdims=True).clip(1e-30)

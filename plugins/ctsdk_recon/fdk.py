@@ -31,7 +31,7 @@ class Fdk(ctsdk.Reconstructor):
     by_slabs = True
     options: FdkOptions
 
-    def needs_surroundings(self, scan: "ctsdk.Scan") -> bool:
+    def needs_surroundings(self, scan: ctsdk.Scan) -> bool:
         """Only if rows are cut off. A part may be longer than the detector, and a full turn fills in a narrow side."""
         views = scan.part_views
         circle = Circle.through(views)
@@ -41,7 +41,7 @@ class Fdk(ctsdk.Reconstructor):
 
     @torch.no_grad()
     def reconstruct(
-        self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None
+        self, scan: ctsdk.Scan, operator: ctsdk.Operator, start: torch.Tensor | None = None
     ) -> torch.Tensor:
         filtering = Filtering(operator, self.options.filter, device := operator.device)
         circle, order, back = filtering.circle, filtering.redundancy.order, filtering.back
@@ -80,7 +80,7 @@ class Fdk(ctsdk.Reconstructor):
                     add(batch, live[nearest].tolist())
         return volume
 
-    def layer(self, projections: torch.Tensor, operator: "ctsdk.Operator") -> torch.Tensor:
+    def layer(self, projections: torch.Tensor, operator: ctsdk.Operator) -> torch.Tensor:
         """`Operator.fdk`: the same volume, from tensors in memory and with gradients."""
         filtering, views = Filtering(operator, self.options.filter, str(projections.device)), range(len(operator))
         _warn_if_short(filtering.redundancy, filtering.circle, operator)
@@ -94,7 +94,7 @@ class Fdk(ctsdk.Reconstructor):
         return volumes.reshape(*projections.shape[:-3], *operator.grid.shape)
 
 
-def _warn_if_short(redundancy: Redundancy, circle: Circle, operator: "ctsdk.Operator") -> None:
+def _warn_if_short(redundancy: Redundancy, circle: Circle, operator: ctsdk.Operator) -> None:
     sources = operator.views.source[:, None]
     covered = np.abs(circle.fan_angles(sources, operator.grid.corners - sources)).max(axis=1).min()
     if (missing := redundancy.missing(min(covered, -redundancy.low, redundancy.high))) > NOTICEABLE:

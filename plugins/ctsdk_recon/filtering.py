@@ -17,7 +17,7 @@ from ctsdk_recon.upright import turned, upright_views
 class Filtering:
     """`back` projects the filtered views, which have only the rows that show the grid."""
 
-    def __init__(self, operator: "ctsdk.Operator", window: Window, device: str) -> None:
+    def __init__(self, operator: ctsdk.Operator, window: Window, device: str) -> None:
         grid, self._views, self._device = operator.grid, operator.views, device
         self.circle = Circle.through(self._views)
         self.redundancy, self._upright = Redundancy(self.circle, self._views), upright_views(self._views, self.circle)
@@ -68,7 +68,7 @@ class Filtering:
         )
 
 
-def _widened(views: "ctsdk.Trajectory", grid: "ctsdk.Grid") -> tuple["ctsdk.Trajectory", tuple[int, int]]:
+def _widened(views: ctsdk.Trajectory, grid: ctsdk.Grid) -> tuple[ctsdk.Trajectory, tuple[int, int]]:
     """Detectors with as many more columns, before and after, as the grid's shadow needs, up to their own number."""
     (rows, cols), (pixels, depth) = views.detector_shape, views.project(grid.corners)
     reach = (-pixels[..., 1].min(), pixels[..., 1].max() - cols + 1) if (depth > 0).all() else (cols, cols)

@@ -24,21 +24,21 @@ class Iterative(ctsdk.Reconstructor):
     most_matching = 1.0  # of the usual blur of resolution matching
 
     def reconstruct(
-        self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None
+        self, scan: ctsdk.Scan, operator: ctsdk.Operator, start: torch.Tensor | None = None
     ) -> torch.Tensor:
         return self.refine(scan, operator, rays.first_volume(operator, start))
 
     @torch.no_grad()
-    def refine(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", guess: torch.Tensor) -> torch.Tensor:
+    def refine(self, scan: ctsdk.Scan, operator: ctsdk.Operator, guess: torch.Tensor) -> torch.Tensor:
         return self.iterate(scan, operator, guess)
 
-    def prepared(self, scan: "ctsdk.Scan", grid: "ctsdk.Grid") -> "ctsdk.Scan":
+    def prepared(self, scan: ctsdk.Scan, grid: ctsdk.Grid) -> ctsdk.Scan:
         # The finest detail takes about as many steps as the grid has voxels across. Until then nothing rings.
         share = min((self.steps(len(scan)) / max(grid.shape) - 0.8) / 2.5, self.most_matching)
         return resolution_matched(scan, grid, share) if self.options.soften and share > 0 else scan
 
     @abstractmethod
-    def iterate(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", volume: torch.Tensor) -> torch.Tensor:
+    def iterate(self, scan: ctsdk.Scan, operator: ctsdk.Operator, volume: torch.Tensor) -> torch.Tensor:
         """Go on from `volume`, whose memory may be used."""
 
     @abstractmethod

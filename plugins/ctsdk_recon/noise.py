@@ -23,7 +23,7 @@ class Noise:
     counted: bool  # whether the scan's weights are counts
 
     @classmethod
-    def of(cls, scan: "ctsdk.Scan", floor: float) -> "Noise":
+    def of(cls, scan: ctsdk.Scan, floor: float) -> Noise:
         """With `floor` added to every variance. The dose need not be known, nor the scanner's be right."""
         count = min(max(SAMPLE_PIXELS // math.prod(scan.views.detector_shape), 3), len(scan), 200)
         values, weights = rays.read(scan, np.linspace(0, len(scan) - 1, count).astype(int).tolist(), "cpu")

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,10 +12,8 @@ import ctsdk
 KEPT_PIXELS = 2**25  # a scan up to this size is read once, and a larger one in every pass
 BATCH_PIXELS, BATCH_VIEWS = 2**23, 48
 
-Reader = TypeVar("Reader", bound=Callable)
 
-
-def first_volume(operator: "ctsdk.Operator", start: torch.Tensor | None) -> torch.Tensor:
+def first_volume(operator: ctsdk.Operator, start: torch.Tensor | None) -> torch.Tensor:
     """Zeros, or a copy of `start`."""
     # NumPy asks for large pages, which are several times quicker to touch for the first time.
     shape, device = operator.grid.shape, operator.device
@@ -24,7 +21,7 @@ def first_volume(operator: "ctsdk.Operator", start: torch.Tensor | None) -> torc
     return volume if start is None else volume.copy_(start.detach())
 
 
-def require_memory(method: "ctsdk.Reconstructor", operator: "ctsdk.Operator", scans: int) -> None:
+def require_memory(method: ctsdk.Reconstructor, operator: ctsdk.Operator, scans: int) -> None:
     """Refuse a method that holds `scans` arrays of the scan's size, if they would not fit beside its volumes."""
     rays, voxels = 4 * scans * math.prod(operator.views.shape), 4 * method.volumes * operator.grid.size
     factor = max(math.ceil(math.sqrt(rays / max(ctsdk.available_memory() - voxels, 2**28))), 2)
@@ -38,13 +35,13 @@ def batches(views: Sequence[int], detector_shape: tuple[int, int]) -> list[tuple
     return [tuple(views[first : first + size]) for first in range(0, len(views), size)]
 
 
-def read(scan: "ctsdk.Scan", views: Sequence[int], device: str) -> tuple[torch.Tensor, torch.Tensor]:
+def read(scan: ctsdk.Scan, views: Sequence[int], device: str) -> tuple[torch.Tensor, torch.Tensor]:
     """The line integrals and the weights of some views, as tensors that the caller may change."""
     values, weights = (np.stack(images) for images in zip(*map(scan.read, views), strict=True))
     return torch.as_tensor(values, device=device), torch.as_tensor(weights, device=device)
 
 
-def kept(reader: Reader, scan: "ctsdk.Scan") -> Reader:
+def kept[Reader: Callable](reader: Reader, scan: ctsdk.Scan) -> Reader:
     """`reader`, remembering its results if the scan is small."""
     return cache(reader) if math.prod(scan.views.shape) <= KEPT_PIXELS else reader  # type: ignore[return-value]
 
@@ -54,7 +51,7 @@ def statistical_weight(weights: torch.Tensor, starved: float) -> torch.Tensor:
     return weights / (weights + starved + 1e-20)
 
 
-def ray_lengths(operator: "ctsdk.Operator") -> torch.Tensor:
+def ray_lengths(operator: ctsdk.Operator) -> torch.Tensor:
     """The mm that each ray runs inside the grid: A applied to ones, without a pass over the volume."""
     grid, views, device = operator.grid, operator.views, operator.device
     rows, cols = (torch.arange(count, device=device) for count in views.detector_shape)
@@ -84,12 +81,12 @@ def magnitude(volume: torch.Tensor) -> float:
     return total and float(torch.linalg.vector_norm(volume, 2, dim=(1, 2)).square().sum()) / total
 
 
-def pixel_in_voxels(operator: "ctsdk.Operator") -> float:
+def pixel_in_voxels(operator: ctsdk.Operator) -> float:
     """At the grid's centre."""
     return float(np.median(operator.views.pixel_size_at(operator.grid.center))) / min(operator.grid.voxel_size)
 
 
-def voxel_windows(operator: "ctsdk.Operator") -> np.ndarray:
+def voxel_windows(operator: ctsdk.Operator) -> np.ndarray:
     """(views, 2): the odd numbers of rows and columns that a voxel covers."""
     pixels = min(operator.grid.voxel_size) / operator.views.pixel_size_at(operator.grid.center)
     return (pixels // 2 * 2 + 1).clip(1, 31).astype(int)

@@ -28,7 +28,7 @@ def _gaps(ordered: np.ndarray, period: float) -> np.ndarray:
 class Redundancy:
     """`order` lists the views by angle. `holes` are the starts and widths of the arcs without views."""
 
-    def __init__(self, circle: Circle, views: "ctsdk.Trajectory") -> None:
+    def __init__(self, circle: Circle, views: ctsdk.Trajectory) -> None:
         self._angles, self.order = circle.angles, np.argsort(circle.angles, kind="stable")
         gaps = _gaps(self._angles[self.order], TURN)
         others = np.sort(gaps)[:-1]

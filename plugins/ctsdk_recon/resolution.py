@@ -16,7 +16,7 @@ STRETCH = 16  # voxels: the length of the pieces of rows and columns in which ed
 VIEWS, LINES = 12, 64  # that are looked at
 
 
-def resolution_matched(scan: "ctsdk.Scan", grid: "ctsdk.Grid", share: float = 1) -> "ctsdk.Scan":
+def resolution_matched(scan: ctsdk.Scan, grid: ctsdk.Grid, share: float = 1) -> ctsdk.Scan:
     """`scan` with `share` of the blur that it lacks, or itself if that is none."""
     voxel = min(grid.voxel_size) / np.median(scan.part_views.pixel_size_at(grid.center), axis=0)  # in pixels
     # A little too sharp does no harm, and is within the error of the measurement.
@@ -35,7 +35,7 @@ def resolution_matched(scan: "ctsdk.Scan", grid: "ctsdk.Grid", share: float = 1)
     return ctsdk.derived_scan(scan, read)
 
 
-def edge_blur(scan: "ctsdk.Scan", voxel: np.ndarray) -> float:
+def edge_blur(scan: ctsdk.Scan, voxel: np.ndarray) -> float:
     """The variance, in voxels², of the blur of the clearest edges. `voxel` is its size in rows and columns.
 
     The shadow of a curved surface rises as a square root, whose power falls with the cube of the frequency. What the

@@ -31,7 +31,7 @@ class Sirt(Iterative):
         count = self.options.iterations
         return RELAXATION * count * (1 + self.options.momentum * count / (2 * DAMPING + 4))
 
-    def iterate(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", volume: torch.Tensor) -> torch.Tensor:
+    def iterate(self, scan: ctsdk.Scan, operator: ctsdk.Operator, volume: torch.Tensor) -> torch.Tensor:
         ahead, update, seen = volume, torch.zeros_like(volume), torch.zeros_like(volume)
         windows = rays.voxel_windows(operator)
         batches = rays.batches(range(len(scan)), scan.views.detector_shape)

@@ -46,16 +46,16 @@ class Tv(ctsdk.Reconstructor):
     options: TvOptions
 
     def reconstruct(
-        self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None = None
+        self, scan: ctsdk.Scan, operator: ctsdk.Operator, start: torch.Tensor | None = None
     ) -> torch.Tensor:
         return self._solve(scan, operator, start, start)
 
-    def refine(self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", guess: torch.Tensor) -> torch.Tensor:
+    def refine(self, scan: ctsdk.Scan, operator: ctsdk.Operator, guess: torch.Tensor) -> torch.Tensor:
         return self._solve(scan, operator, guess, None)
 
     @torch.no_grad()
     def _solve(
-        self, scan: "ctsdk.Scan", operator: "ctsdk.Operator", start: torch.Tensor | None, reference: torch.Tensor | None
+        self, scan: ctsdk.Scan, operator: ctsdk.Operator, start: torch.Tensor | None, reference: torch.Tensor | None
     ) -> torch.Tensor:
         grid, views, device = operator.grid, operator.views, operator.device
         rays.require_memory(self, operator, 1)
@@ -111,7 +111,7 @@ def _subsets(directions: np.ndarray) -> list[list[int]]:
     return [sorted(subset.tolist()) for subset in np.array_split(spread_order(directions), count)]
 
 
-def _missed(operator: "ctsdk.Operator") -> torch.Tensor:
+def _missed(operator: ctsdk.Operator) -> torch.Tensor:
     """The share of the views that miss each voxel, beyond those that miss the one that is seen best."""
     some = operator[spread_order(operator.views.directions(operator.grid.center))[:40]]
     seen = some.spread(torch.ones(some.views.shape, device=some.device))

@@ -10,7 +10,7 @@ from ctsdk_recon.circle import Circle
 LEVEL = 0.003  # radians of roll that are not worth an interpolation
 
 
-def upright_views(views: "ctsdk.Trajectory", circle: Circle) -> "ctsdk.Trajectory":
+def upright_views(views: ctsdk.Trajectory, circle: Circle) -> ctsdk.Trajectory:
     """Detectors in the same planes that cover these, with level rows; `views` itself if its rows are level."""
     if (np.abs(views.u @ circle.axis) <= LEVEL * np.linalg.norm(views.u, axis=1)).all():
         return views
@@ -26,7 +26,7 @@ def upright_views(views: "ctsdk.Trajectory", circle: Circle) -> "ctsdk.Trajector
     return ctsdk.Trajectory.from_vectors(np.hstack([views.source, views.detector, u, v]), (rows, cols))
 
 
-def turned(images: torch.Tensor, views: "ctsdk.Trajectory", upright: "ctsdk.Trajectory") -> torch.Tensor:
+def turned(images: torch.Tensor, views: ctsdk.Trajectory, upright: ctsdk.Trajectory) -> torch.Tensor:
     """`images` on the `upright` detectors. Beyond an edge, its values go on."""
     in_pixels = np.linalg.solve(views.frames, upright.frames[:, :, :2])[:, :2]
     scaled = in_pixels * upright.detector_shape / np.array(views.detector_shape)[:, None]

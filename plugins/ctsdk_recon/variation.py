@@ -14,7 +14,7 @@ class Smoother:
 
     def __init__(
         self,
-        grid: "ctsdk.Grid",
+        grid: ctsdk.Grid,
         device: str,
         strength: float,
         shares: torch.Tensor | None,

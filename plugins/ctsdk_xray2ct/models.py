@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import nn
 
@@ -13,7 +13,6 @@ from ctsdk_xray2ct.networks.vqgan import Vqgan
 from ctsdk_xray2ct.settings import GptSize, TokenizerSize, UnetSize
 
 BUNDLED = Path(__file__).parent / "weights"
-Network = TypeVar("Network", bound=nn.Module)
 
 
 def build_translator(described: dict[str, Any]) -> Translator:
@@ -21,7 +20,9 @@ def build_translator(described: dict[str, Any]) -> Translator:
     return Translator(GptSize(**described["size"]), TokenizerSize(**described["tokenizer"]), guide)
 
 
-def _load(plugin: str, folder: Path | None, build: Callable[[dict[str, Any]], Network]) -> tuple[Network, list[str]]:
+def _load[Network: nn.Module](
+    plugin: str, folder: Path | None, build: Callable[[dict[str, Any]], Network]
+) -> tuple[Network, list[str]]:
     folder = BUNDLED / plugin if folder is None else folder
     described = ctsdk.training.describe(folder, plugin)["model"]
     try:

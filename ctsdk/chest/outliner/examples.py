@@ -1,7 +1,7 @@
 """The outliner's training examples: films, cropped, framed and marked as people pass them on, and other pictures."""
 
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -111,7 +111,7 @@ class Examples:
 
     def __init__(self, cases: Sequence[Case], chests: int, seed: int, workers: int = 0) -> None:
         counts, seeds = [-(-chests // len(cases))] * len(cases), [(seed, number) for number in range(len(cases))]
-        with ProcessPoolExecutor(max(workers, 1)) as pool:
+        with ProcessPoolExecutor(workers) if workers else ThreadPoolExecutor(1) as pool:
             self._chests = [chest for made in pool.map(_made_up, cases, counts, seeds) for chest in made]
 
     def batch(self, size: int, rng: np.random.Generator) -> list[torch.Tensor]:

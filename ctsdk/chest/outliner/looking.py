@@ -53,7 +53,7 @@ class Look:
         """A map on the pixels of another window."""
         return window.within(self.window).cut(self.maps[name])
 
-    def flipped(self, width: int) -> "Look":
+    def flipped(self, width: int) -> Look:
         """As it would be for the mirror image of a picture that is so wide."""
         corner = np.array([self.window.corner[0], width - self.window.corner[1] - SIDE * self.window.step])
         maps = {name: image[:, ::-1] for name, image in self.maps.items()}

@@ -42,10 +42,10 @@ class Window:
     step: float
 
     @classmethod
-    def around(cls, centre: np.ndarray, length: float) -> "Window":
+    def around(cls, centre: np.ndarray, length: float) -> Window:
         return cls(centre - length / 2, length / SIDE)
 
-    def within(self, other: "Window") -> "Window":
+    def within(self, other: Window) -> Window:
         """The same square, in the pixels of another."""
         return Window((self.corner - other.corner) / other.step, self.step / other.step)
 

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 class Cache:
     """The keys and values of the positions so far, for every block."""
 
-    def __init__(self, transformer: "Transformer", batch: int, capacity: int) -> None:
+    def __init__(self, transformer: Transformer, batch: int, capacity: int) -> None:
         like = transformer.norm.weight
         shape = (len(transformer.blocks), 2, batch, transformer.heads, capacity, len(like) // transformer.heads)
         self.memory = like.new_empty(shape)

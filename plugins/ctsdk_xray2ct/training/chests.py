@@ -28,7 +28,7 @@ class Example:
     single: bool = False  # whether to train as if there were no lateral
     masses: Sequence[tuple[int, tuple[slice, ...]]] = ()  # of each that was inserted: its chest, and its (z, y, x) box
 
-    def to(self, device: torch.device) -> "Example":
+    def to(self, device: torch.device) -> Example:
         views, ray_sums = ([image.to(device) for image in images] for images in (self.views, self.ray_sums))
         return replace(self, volume=self.volume.to(device).float(), views=views, ray_sums=ray_sums)
 
