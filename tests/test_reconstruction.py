@@ -1,4 +1,5 @@
 import tracemalloc
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -137,6 +138,18 @@ def test_a_part_that_overflows_the_detector_has_no_bright_rim(method):
     radius, solid = np.hypot(x, y) + 0 * z, binary_erosion(shape.volume(volume.grid) > 0.99, border_value=1)
     middle, rim = (volume.data[solid & ring].mean() / 0.02 for ring in (radius < 12, (radius > 17) & (radius < 20)))
     assert middle == pytest.approx(1, abs=0.06) and rim == pytest.approx(middle, abs=0.04)
+
+
+def test_a_flat_part_that_overflows_keeps_its_value_or_gets_a_warning():
+    def middle(*radii):
+        shape = Ellipsoids(1, parts=[(1, (0, 0, 0), radii, (0, 0, 0))])
+        volume = ctsdk.reconstruct(exact_scan(circle(np.arange(45) * 8, 300, 2.2, (32, 24)), shape), "fdk")
+        return volume.data[volume.grid.window(ctsdk.Ball(0, 0, 0, 3).bounds)].mean() / 0.02
+
+    with warnings.catch_warnings(action="error"):
+        assert middle(28, 26, 15) == pytest.approx(1, abs=0.03)
+    with pytest.warns(ctsdk.CtsdkWarning, match="far beyond the field of view"):
+        middle(80, 80, 8)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from ctsdk._base.errors import CtsdkError, reading
 from ctsdk._base.paths import suffix
-from ctsdk.io.formats.images import calibration, oriented
+from ctsdk.io.formats.images import calibration, oriented, page_pixels
 
 WRITTEN = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 SIDE_LIMITS = (32, 9000)  # pixels; the largest detectors have under 5,000
@@ -86,7 +86,7 @@ def _tiff_pixels(path: Path) -> np.ndarray:
     """Pillow would keep only the top 8 bits of RGB, and knows nothing of ImageJ's calibration."""
     with tifffile.TiffFile(path) as file:
         page: Any = file.pages[0]
-        array = np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
+        array = np.moveaxis(page_pixels(page), 0, -1) if page.axes[0] == "S" else page_pixels(page)
         if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and array.dtype == np.uint8:
             array = ~array
         return calibration(file, path)(oriented(array, page))

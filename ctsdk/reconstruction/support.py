@@ -6,6 +6,7 @@ it. Two things that are true of parts settle it: they are flat between their edg
 
 import numpy as np
 
+from ctsdk._base.errors import warn
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.grid import Grid
@@ -15,7 +16,10 @@ from ctsdk.reconstruction.derived import coarsened
 from ctsdk.reconstruction.job import Job
 
 VOXELS, VIEWS, ROUNDS = 50, 40, 6  # the first is along the longest side
-REACHES = (3, 7)  # how many times wider than the field of view a part of unknown size is taken to be at most
+# How many times wider than the field of view a part of unknown size may be. The smallest that holds it is taken, since
+# a larger one lets a flat part spread into a haze that explains the rays as well.
+REACHES = (1.7, 3, 7)
+PRESSED = 0.05  # of the material in the box's outer tenth, from which on the box and not the scan sets its extent
 
 
 def estimate_support(scan: Scan, whole: Grid, backend: Backend) -> tuple[np.ndarray, Volume]:
@@ -29,12 +33,24 @@ def estimate_support(scan: Scan, whole: Grid, backend: Backend) -> tuple[np.ndar
         met[rough.data * met.sum() < 0.2 * (met * rough.data).sum()] = 0
         if scan.grid or np.count_nonzero(met) < 0.6 * np.count_nonzero(seen):
             break
+    if not scan.grid and _outermost(met, rough.grid) > PRESSED:
+        warn(
+            "The part reaches far beyond the field of view, so the volume's values may share an offset; in a flat "
+            "part it can be large. Give the part's model as `prior` for true values."
+        )
     sums = [met.sum(axis=others).cumsum() for others in ((1, 2), (0, 2), (0, 1))]
     filled = rough.grid.point(
         np.transpose([total.searchsorted(np.array([0.002, 0.998]) * total[-1]) for total in sums])
     )
     points = np.vstack([filled - 2 * voxel, filled + 2 * voxel, whole.bounds])
     return np.array([points.min(axis=0), points.max(axis=0)]).clip(*bounds), rough
+
+
+def _outermost(amounts: np.ndarray, grid: Grid) -> float:
+    """Their share in the outer tenth of the cube around the grid, but for its margin of a voxel."""
+    distances = np.abs(grid.point(np.argwhere(amounts)) - grid.center).max(axis=1, initial=0)
+    outer = distances > 0.9 * (grid.extent.max() / 2 - grid.voxel_size[0])
+    return float(amounts[amounts != 0] @ outer / (amounts.sum() or 1))
 
 
 def _estimate(scan: Scan, grid: Grid, backend: Backend) -> tuple[Volume, np.ndarray]:

@@ -67,9 +67,11 @@ class Fdk(ctsdk.Reconstructor):
                 filtering(image, views[index], factors[index], out[index])
                 return True
 
-            alive = ctsdk.in_threads(filter_one, range(len(views)))
+            # Other threads would not be on the caller's CUDA stream.
+            alive = (ctsdk.in_threads if device == "cpu" else map)(filter_one, range(len(views)))
+            dead = [place for place, used in zip(places, alive, strict=True) if not used]
             back[list(views)].spread(out, out=volume, falloff=True)
-            return [place for place, used in zip(places, alive, strict=True) if not used]
+            return dead
 
         with ctsdk.torch_threads(1):
             lost = [place for batch in ctsdk.track(batches, "Reconstructing") for place in add(batch, batch)]

@@ -28,7 +28,8 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def test_the_command_writes_a_volume_its_spread_and_a_report(tmp_path, fake, cube):
+def test_the_command_writes_a_volume_its_spread_and_a_report(tmp_path, fake, cube, monkeypatch):
+    monkeypatch.setattr("ctsdk.chest.result.conformed", lambda hu, *_: hu)  # or it gets the example's widths
     pa = shutil.copy(PA, tmp_path / "Secret.png")
     outputs = ("-o", tmp_path / "out/ct.nii.gz", "--report", tmp_path / "out/ct.html")
     done = run("generate", "--pa", pa, "--lateral", LATERAL, "--generator", "fake", "--samples", 2, "--json", *outputs)

@@ -35,9 +35,9 @@ import ctsdk
 def read(z):
     if z == 200:
         os.kill(os.getpid(), signal.SIGKILL)
-    return np.ones((8, 8))
+    return np.ones((32, 32))
 
-ctsdk.save(ctsdk.Volume(ctsdk.Stack((300, 8, 8), read), ctsdk.Grid((300, 8, 8))), sys.argv[1], force=True)
+ctsdk.save(ctsdk.Volume(ctsdk.Stack((300, 32, 32), read), ctsdk.Grid((300, 32, 32))), sys.argv[1], force=True)
 """
 
 
@@ -209,7 +209,9 @@ def test_wherever_an_upload_breaks_off_a_whole_store_is_there_and_the_next_comma
         assert np.array_equal(found, OLD.data) or np.array_equal(found, NEW.data)
         seen.add(np.array_equal(found, NEW.data))
         if files.exists(f"{url}/zarr.json"):  # other programs see no mixture either
-            plain = zarr.open_group(url, mode="r", storage_options={"use_listings_cache": False})["0"][:]
+            plain = zarr.open_group(zarr.storage.FsspecStore.from_url(url, {"use_listings_cache": False}), mode="r")[
+                "0"
+            ][:]
             assert np.array_equal(plain, OLD.data) or np.array_equal(plain, NEW.data)
         with pytest.raises(ctsdk.CtsdkError, match="exists"):
             ctsdk.save(OLD, url)
@@ -279,7 +281,7 @@ from ctsdk_cli.main import main
 def read(z):
     print(flush=True)
     time.sleep(0.5)
-    return np.ones((8, 8))
+    return np.ones((32, 32))
 
 volume = ctsdk.Volume(ctsdk.Stack((8,) * 3, read), ctsdk.Grid((8,) * 3))
 ctsdk.export = lambda _, output, **options: ctsdk.save(volume, output)

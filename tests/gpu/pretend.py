@@ -100,6 +100,7 @@ def pretend_gpu(patch):
     }
     for name, call in calls.items():
         patch.setattr(torch.cuda, name, call)
+    patch.setattr(torch.cuda, "is_bf16_supported", lambda **_: False)
     patch.setattr(torch.accelerator, "current_stream", lambda: SimpleNamespace(is_capturing=lambda: False))
     patch.setattr("ctsdk.interfaces.gpu.projector.has_driver", lambda: True)
     # Torch leaves the mode for a backward pass, in which operators run too.

@@ -228,7 +228,7 @@ def _tiff_images(file: tifffile.TiffFile, path: Path, dtype: np.dtype) -> tuple[
     size = (first.imagelength, first.imagewidth)
     stated = _stated_count(file, size)
     if first.samplesperpixel > 1 and first.planarconfig == 2:  # a stack of 3 or 4, which writers take for colour
-        return first.samplesperpixel, lambda index: oriented(tifffile.imread(path)[index], first)
+        return first.samplesperpixel, lambda index: oriented(_first_page(path)[index], first)
     offsets = [other.offset for other in file.pages if not getattr(other, "is_reduced", False)]
     if len(offsets) == 1 and first.is_final and first.samplesperpixel == 1 and (stated > 1 or _ends(file)):
         # ImageJ describes only the first page of a stack above 4 GB.
@@ -244,9 +244,21 @@ def _tiff_images(file: tifffile.TiffFile, path: Path, dtype: np.dtype) -> tuple[
             tagged = page if "Orientation" in page.tags else first  # some writers tag only the first page
             if _upright_size(page, tagged) != _upright_size(first, first):
                 raise OSError(f"page {index + 1} differs in size from the first")
-            return oriented(page.asarray(maxworkers=1), tagged)
+            return oriented(page_pixels(page), tagged)
 
     return len(offsets), decode
+
+
+def page_pixels(page: Any) -> np.ndarray:
+    """tifffile would fill in the end of a file that was cut with zeros."""
+    if np.add(page.dataoffsets, page.databytecounts).max() > page.parent.filehandle.size:
+        raise OSError("it breaks off within an image")
+    return page.asarray(maxworkers=1)
+
+
+def _first_page(path: Path) -> np.ndarray:
+    with tifffile.TiffFile(path) as file:
+        return page_pixels(file.pages[0])
 
 
 def _stated_count(file: tifffile.TiffFile, size: tuple[int, int]) -> int:
