@@ -48,6 +48,7 @@ nav:
   - Tutorials:
       - industrial.md
       - radiographs.md
+      - c-arm.md
       - plugins.md
   - Industrial CT:
       - parts.md

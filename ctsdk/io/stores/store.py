@@ -80,7 +80,7 @@ class StoredArray:
     """An array that stays on disk until it is indexed."""
 
     def __init__(self, path: str, array: zarr.Array) -> None:
-        self._path, self._array = path, array
+        self._path, self._array = path if is_url(path) else str(Path(path).absolute()), array  # as for `Store`
         self.shape: tuple[int, ...] = array.shape
         self.dtype = np.dtype(array.dtype)
 
