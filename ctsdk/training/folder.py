@@ -1,5 +1,7 @@
 """A model folder: weights as safetensors, beside a JSON description. Nothing in it is ever unpickled."""
 
+from __future__ import annotations  # so that inspect.signature does not need torch imported
+
 import hashlib
 import json
 from collections.abc import Mapping

@@ -6,6 +6,9 @@ import ctsdk
 from ctsdk_inspect.pores import PoreSearch
 
 PLACES, WORST_SHARE = 24, 0.1
+# A planted pore has exactly the fitted blur, and a real one has not. A small pore's score falls with the fourth power
+# of the blur, so the few percent by which that is off need this much room.
+ROOM = 1.1
 TRIES, RISE = 5, 2.5  # a small pore's score rises with its volume, and that of a resolved one with its area
 
 
@@ -34,7 +37,7 @@ def _least_radius(search: PoreSearch, point: np.ndarray, radius: float) -> float
     """At which a pore there reaches the threshold, found by the secant method on logarithms."""
     missed, found = (0.0, 0.0), (np.inf, 0.0)  # each a radius, and the log of its score over the threshold
     for _ in range(TRIES):
-        margin = float(np.log(max(search.planted(ctsdk.Ball.at(point, radius)), 1) / search.threshold))
+        margin = float(np.log(max(search.planted(ctsdk.Ball.at(point, radius)), 1) / (ROOM * search.threshold)))
         missed, found = (missed, (radius, margin)) if margin >= 0 else ((radius, margin), found)
         if missed[0] and np.isfinite(found[0]):
             radius = missed[0] * (found[0] / missed[0]) ** (missed[1] / (missed[1] - found[1]))

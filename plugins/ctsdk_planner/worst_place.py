@@ -13,7 +13,7 @@ import numpy as np
 
 import ctsdk
 
-SPREAD = 1 / 3  # a circle has 1/2. With less, `inspect` fits the part's surface badly along that axis
+SPREAD = 0.2  # a pore's depth is then known at worst 1 / sqrt(SPREAD) times less well than its place in one view
 SHARPNESS = 24  # of the soft minimum
 SHORTLIST = 12  # views to take out and to put in, of which all pairs are tried
 MOST_CANDIDATES = 2000
