@@ -53,6 +53,7 @@ assert ctsdk.projector(grid, views, "cpu")(np.ones(grid.shape))[0, 1, 1] == pyte
 """
 
 
+@pytest.mark.slow
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     root, modules = Path(__file__).parents[1], []
     for package in root / "ctsdk", *root.glob("plugins/ctsdk_*"):

@@ -49,6 +49,7 @@ class TestDifference(testing.InspectorContract):
     name = "difference"
 
 
+@pytest.mark.slow
 def test_an_inspector_that_claims_too_much_fails_its_contract():
     class Boasting(ctsdk.Inspector):
         name = "boasting"

@@ -34,6 +34,7 @@ def test_the_fit_and_its_bound_match_a_search_over_all_curves(seed):
     assert fit.a90_95 == pytest.approx(a90[kept].max(), rel=2e-3)
 
 
+@pytest.mark.slow
 def test_the_bound_holds_the_true_a90_nearly_19_times_in_20():
     random = np.random.default_rng(0)
     bounds = [hit_miss(*trial(random, 96)).a90_95 for _ in range(2000)]

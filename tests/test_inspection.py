@@ -120,6 +120,7 @@ def test_an_unknown_mounting_is_found():
     assert_found(ctsdk.inspect(scan, model(), roi=(*PORE, 5)))
 
 
+@pytest.mark.slow
 def test_the_smallest_visible_pore_is_found_and_a_starved_scan_never_passes():
     region, dim = (*PORE, 3), {"photons": 400}
     sound = ctsdk.inspect(scanned(**dim), model(), roi=region, defect_size=1.5)
@@ -185,6 +186,7 @@ def test_what_touches_the_part_and_is_like_it_is_extra_unless_it_is_the_fixture(
     assert ctsdk.inspect(scan, part, defect_size=3, fixture=clamp).verdict == "pass"
 
 
+@pytest.mark.slow
 def test_many_regions_take_no_more_memory_than_the_whole_part():
     scan, peaks = scanned(), []
     for regions in None, [(*point, 3) for point in np.random.default_rng(0).uniform(-7, 7, (300, 3))]:

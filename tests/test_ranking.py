@@ -179,6 +179,7 @@ def test_labels_can_come_from_any_selector(trainer, gear):
     assert len(set(label.indices) & set(trainer.choose(gear, 10, model=model).indices)) >= 8
 
 
+@pytest.mark.slow
 def test_the_reconstruction_loss_falls_without_a_label(trainer):
     history = trainer("unlabelled", loss="reconstruction", epochs=24, checkpoint_every=6).history
     random_choice = (1 - 10 / 60) / 10

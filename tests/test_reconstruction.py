@@ -352,6 +352,7 @@ def test_a_mounted_part_comes_back_in_its_cad_coordinates(tmp_path, gear, scanne
     assert ctsdk.compare(volume, gear).psnr > 21
 
 
+@pytest.mark.slow
 def test_a_real_cad_part_shows_its_pore(real_data, cli, tmp_path):
     pore, mesh = ctsdk.Ball(4.6, -14.2, 7.3, 1), real_data / "meshes" / "gears_ascii.stl"
     cli("import", mesh, "--material", "Al", "--voxel-size", 0.3, "-o", "gears.zarr")

@@ -29,12 +29,15 @@ def test_one_defect_is_one_finding_of_its_kind_and_length(kind):
     assert (result.porosity > 0) == (kind != "cavity")
 
 
+@pytest.mark.slow
 def test_an_undrilled_bore_fails_although_the_fitted_surface_nearly_closes_it():
     result = inspected(castings.case("housing", "undrilled", 0))
     assert (result.verdict, [defect.kind for defect in result.defects]) == ("fail", ["extra"])
 
 
-@pytest.mark.parametrize(("part", "kind"), [("flange", "faces"), ("shaft", "fixture")])
+@pytest.mark.parametrize(
+    ("part", "kind"), [("flange", "faces"), pytest.param("shaft", "fixture", marks=pytest.mark.slow)]
+)
 def test_a_sound_part_passes_and_the_rig_s_blur_is_measured(part, kind):
     case = castings.case(part, kind, SEED)
     result = inspected(case)
@@ -43,6 +46,7 @@ def test_a_sound_part_passes_and_the_rig_s_blur_is_measured(part, kind):
     assert result.registration["blur"] == pytest.approx(blur, rel=0.15)
 
 
+@pytest.mark.slow
 def test_steel_jaws_on_aluminium_are_no_defect_but_hide_what_they_touch():
     case = castings.case("flange", "fixture", SEED)
     assert "Fe" in case.conditions["others"]
@@ -51,6 +55,7 @@ def test_steel_jaws_on_aluminium_are_no_defect_but_hide_what_they_touch():
     assert inspected(case, roi="0,0,0,12").verdict == "pass"
 
 
+@pytest.mark.slow
 def test_pores_of_the_claimed_size_are_found_and_much_smaller_ones_are_not():
     def found(part, share):
         return len(inspected(castings.pores(part, SEED, share * claimed[part], 10)).defects)

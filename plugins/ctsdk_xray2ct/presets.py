@@ -1,7 +1,7 @@
 """Named training settings.
 
 `laptop` trains from nothing. `refine` carries a model on, and `long` does so with the validation patients added.
-`gpu` carries a model on for some minutes on a large GPU, and made the bundled ones.
+`gpu` carries a model on for some minutes on a large GPU. It has not been run on one.
 `paper` follows Table S1 of Khader et al. (2023).
 `tiny` runs in seconds, to try out a dataset or an installation.
 """

@@ -6,6 +6,8 @@ import pytest
 import ctsdk
 from chest.films import film
 
+MORE_PAIRS = "rid75330", "rid75284", "eurorad16664"
+
 
 @pytest.fixture(scope="module")
 def generator():
@@ -17,7 +19,7 @@ def scan(real_data):
     return ctsdk.chest.to_cube(ctsdk.load(real_data / "chest/LIDC-IDRI-0008.nii.gz"), ctsdk.chest.MARGIN)
 
 
-@pytest.mark.parametrize("name", ["rid74724", "rid75330", "rid75284", "eurorad16664"])
+@pytest.mark.parametrize("name", ["rid74724", *(pytest.param(name, marks=pytest.mark.slow) for name in MORE_PAIRS)])
 def test_a_real_lateral_is_used_and_leaves_the_ratio_as_the_pa_shows_it(real_data, generator, name):
     pa, lateral = (real_data / f"radiographs/pairs/{name}-{view}.jpg" for view in ("pa", "lateral"))
     results = [ctsdk.generate(pa, side, generator=generator) for side in (None, lateral)]

@@ -11,6 +11,7 @@ import ctsdk
 HOLES = [(-10, 19), (10, 13), (-22, 9), (-7, 7), (16, -1), (-22, -4), (-10, -12), (9, -19)]
 
 
+@pytest.mark.slow
 def test_both_images_fit_the_sinogram_and_the_prior_brings_out_the_disc(real_data, tmp_path):
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples/htc2022.py"))
     misfits = example["main"](real_data / "scans/htc2022_ta_60deg.mat", tmp_path, iterations=10)

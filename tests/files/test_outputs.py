@@ -162,7 +162,7 @@ def test_stores_round_trip_through_s3(bucket, cli, tmp_path, monkeypatch):
     assert bucket.ls("scans/day 1") == ["scans/day 1/é.zarr"] and not bucket.exists("scans/day 1/é.zarr/views")
 
 
-@pytest.fixture(params=["s3", "memory"])
+@pytest.fixture(params=[pytest.param("s3", marks=pytest.mark.slow), "memory"])
 def remote(request, tmp_path, monkeypatch):
     """A file system, and a folder of it that is this test's own."""
     monkeypatch.chdir(tmp_path)
@@ -209,9 +209,8 @@ def test_wherever_an_upload_breaks_off_a_whole_store_is_there_and_the_next_comma
         assert np.array_equal(found, OLD.data) or np.array_equal(found, NEW.data)
         seen.add(np.array_equal(found, NEW.data))
         if files.exists(f"{url}/zarr.json"):  # other programs see no mixture either
-            plain = zarr.open_group(zarr.storage.FsspecStore.from_url(url, {"use_listings_cache": False}), mode="r")[
-                "0"
-            ][:]
+            store = zarr.storage.FsspecStore.from_url(url, {"use_listings_cache": False})
+            plain = zarr.open_group(store, mode="r")["0"][:]
             assert np.array_equal(plain, OLD.data) or np.array_equal(plain, NEW.data)
         with pytest.raises(ctsdk.CtsdkError, match="exists"):
             ctsdk.save(OLD, url)

@@ -37,6 +37,7 @@ def quickly_validate(loop):
         ctsdk.training.folder.write_model(loop._folder, loop._job.model, loop._header)
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_weights_of_one(dataset, tmp_path):
     (tmp_path / "rig.toml").write_text("detector_shape = [40, 40]\nspectrum = [[100, 1]]")
     for name in "heart-gear", "dent-gear", "round-heart-gear":

@@ -56,6 +56,7 @@ def test_a_trained_folder_names_its_patients(trained, dataset):
     assert set(generator.trained_on) == {case.id for case in ctsdk.chest.Dataset(dataset).split("train")}
 
 
+@pytest.mark.slow
 def test_workers_change_no_result(dataset, tmp_path):
     settings = {"steps": 3, "stack": 2, "precision": "auto"}
     alone, helped = (train(dataset, "unet", tmp_path / str(n), workers=n, **settings).model for n in (0, 2))
