@@ -1,5 +1,5 @@
 #!/bin/sh
-# The recipe of the bundled weights, about two and a half hours on one core. docs/model-card.md lists the scans.
+# The recipe of the bundled weights, about three hours on one core. docs/model-card.md lists the scans.
 #
 #   examples/train_chest_models.sh CT_FOLDER RUN_FOLDER
 #
@@ -7,7 +7,7 @@
 set -eu
 scans=$(cd "$1" && pwd) run=$2
 data=$run/chest.zarr
-export OMP_NUM_THREADS=1  # as the bundled weights were made; sums round differently with more threads
+export OMP_NUM_THREADS=1  # as the bundled weights were made; sums round differently with more threads, or another CPU
 
 # Nine `train` patients, whom version 0.1.0 never saw, are set aside at first.
 if [ ! -d "$data" ]; then
@@ -24,18 +24,20 @@ git archive b59add1:plugins/ctsdk_xray2ct/weights | tar -x -C "$run/released"
 
 # Without the nine. Settings were chosen on them, and the ranges are calibrated on them.
 python -m ctsdk.chest.outliner.training "$data" "$run/outliner-first" --steps 1500
-ctsdk train generator "$data" --plugin unet --preset refine --use "$run/released/unet" -o "$run/unet-first" --resume
-ctsdk train generator "$data" --preset refine --use "$run/released/vqgan" --use "$run/unet-first" \
+ctsdk train generator "$data" --plugin unet --preset refine --set unet.steps=1000 --set unet.validate_every=1000 \
+    --use "$run/released/unet" -o "$run/unet-first" --resume
+ctsdk train generator "$data" --preset refine --set gpt.steps=50 --use "$run/released/vqgan" --use "$run/unet-first" \
     --use "$run/released/gpt" -o "$run/gpt-first" --resume
 python benchmarks/chest_ranges.py "$data" --model "$run/gpt-first" --outliner "$run/outliner-first" \
     -o ctsdk/chest/uncertainty.json
 
 # With all 25. The accuracy is the unet's, so it gets the most steps; the gpt only has to get used to it.
 python -m ctsdk.chest.outliner.training "$data" "$run/outliner" --steps 2500 --start "$run/outliner-first"
-ctsdk train generator "$data" --plugin unet --preset long --use "$run/unet-first" -o "$run/unet" --resume
+ctsdk train generator "$data" --plugin unet --preset long --set unet.steps=1500 --use "$run/unet-first" \
+    -o "$run/unet" --resume
 ctsdk train tokenizer "$data" --preset long --use "$run/released/vqgan" -o "$run/vqgan" --resume
-ctsdk train generator "$data" --preset long --use "$run/vqgan" --use "$run/unet" --use "$run/gpt-first" \
-    -o "$run/gpt" --resume
+ctsdk train generator "$data" --preset long --set gpt.steps=250 --use "$run/vqgan" --use "$run/unet" \
+    --use "$run/gpt-first" -o "$run/gpt" --resume
 
 bundle() { cp "$run/$1/model.json" "$run/$1/weights.safetensors" "$2"; }
 bundle outliner ctsdk/chest/outliner/weights
