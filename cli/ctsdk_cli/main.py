@@ -72,4 +72,5 @@ def main() -> None:
     except MemoryError:
         sys.exit("Error: out of memory. Close other programs, or use a larger --voxel-size.")
     finally:
-        gc.freeze()  # or Python spends a second collecting torch's objects before it exits
+        if "triton" not in sys.modules:  # which training loads, and which would report its objects as leaks
+            gc.freeze()  # or Python spends a second collecting torch's objects before it exits
