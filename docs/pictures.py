@@ -1,6 +1,6 @@
 """The manual's pictures, from a folder in which the two tutorials were run.
 
-python docs/pictures.py FOLDER
+python docs/pictures.py FOLDER LIDC-IDRI-0008.nii.gz
 """
 
 import base64
@@ -25,7 +25,9 @@ def save(picture, name):
     if isinstance(picture, Figure):
         picture.savefig(png := io.BytesIO(), dpi=100)
         picture = png.getvalue()
-    Image.open(io.BytesIO(picture)).convert("RGB").quantize(256, dither=Image.Dither.NONE).save(IMAGES / name)
+    Image.open(io.BytesIO(picture)).convert("RGB").quantize(
+        256, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE
+    ).save(IMAGES / name)
 
 
 def overview(gear, volumes, chest):
@@ -46,7 +48,23 @@ def overview(gear, volumes, chest):
     return figure
 
 
-def main(folder):
+def compared(ct):
+    """The CT above what the generators make of its radiographs."""
+    views, volumes = ctsdk.drr(ct), {"CT": ctsdk.chest.to_cube(ct)}
+    for name, count in ("unet", 2), ("gpt", 2), ("gpt", 1):
+        result = ctsdk.generate(*views[:count], pixel_size=ctsdk.chest.VOXEL_SIZE, generator=name)
+        volumes[f"{name}, {('one view', 'two views')[count - 1]}"] = result.volume.data
+    figure = Figure(figsize=(9, 8.8), layout="constrained")
+    rows = figure.subplots(4, 4, subplot_kw={"xticks": [], "yticks": []})
+    for panels, (name, hu) in zip(rows, volumes.items(), strict=True):
+        for axes, plane in zip(panels, (hu[60], hu[::-1, 64], hu[::-1, 88], hu[::-1, :, 40]), strict=True):
+            axes.imshow(plane, cmap="gray", vmin=-1024, vmax=500)
+        panels[0].set_ylabel(name)
+    return figure
+
+
+def main(folder, ct):
+    save(compared(ctsdk.load(ct)), "generated-chest.png")
     for name, (report, place) in FROM_REPORTS.items():
         found = re.findall(r'data:image/png;base64,([^"]+)', (folder / f"{report}.html").read_text())
         save(base64.b64decode(found[place]), f"tutorial-{name}.png")
@@ -64,4 +82,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2])
