@@ -33,7 +33,8 @@ def estimate_support(scan: Scan, whole: Grid, backend: Backend) -> tuple[np.ndar
         met[rough.data * met.sum() < 0.2 * (met * rough.data).sum()] = 0
         if scan.grid or np.count_nonzero(met) < 0.6 * np.count_nonzero(seen):
             break
-    if not scan.grid and _outermost(met, rough.grid) > PRESSED:
+    mostly_outside = met[seen < 0.9 * seen.max()].sum() > met.sum() / 2
+    if not scan.grid and mostly_outside and _outermost(met, rough.grid) > PRESSED:
         warn(
             "The part reaches far beyond the field of view, so the volume's values may share an offset; in a flat "
             "part it can be large. Give the part's model as `prior` for true values."
