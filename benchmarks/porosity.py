@@ -94,6 +94,7 @@ def write_casting(path, side, count):
     diameters, axis = random.uniform(4, 10, count), np.arange(side, dtype=np.float32) - np.float32(middle)
     rho = np.hypot(axis[:, None], axis)
     disc = (ndtr((radius - rho) / 0.8) * (0.88 + 0.12 * (rho / radius) ** 2)).astype(np.float32)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (side,) * 3})
         for z in axis:

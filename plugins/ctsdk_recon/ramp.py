@@ -15,7 +15,6 @@ WINDOWS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "cosine": lambda share: np.cos(np.pi / 2 * share.clip(0, 1)),
     "hann": lambda share: np.cos(np.pi / 2 * share.clip(0, 1)) ** 2,
 }
-SHARPENING = 0.08  # voxels² of variance: the blur that interpolation adds to that of a voxel
 
 
 class Ramp:
@@ -30,8 +29,6 @@ class Ramp:
         share = 2 * np.fft.rfftfreq(self._size) / min(pixel, 1)
         # What is finer than the voxels would come back as noise.
         response = np.fft.rfft(kernel).real * WINDOWS[window](share) * np.cos(np.pi * (share - 1).clip(0, 0.5)) ** 2
-        response *= 1 + 2 * SHARPENING * np.sin(np.pi / 2 * share.clip(0, 1)) ** 2
-        self._across = SHARPENING / 2 if window == "ramp" else 0
         self._response = torch.tensor(response, dtype=torch.float32, device=device)
         self._skirt = torch.cos(torch.linspace(0, np.pi / 2, skirt + 1, device=device)[1:]) ** 2
 
@@ -39,7 +36,6 @@ class Ramp:
         cols, skirt, (before, after) = self._cols, len(self._skirt), self._margins
         padded = image.new_zeros(len(image), self._size)
         padded[:, :cols] = image
-        padded[1:-1, :cols].sub_(image.diff(n=2, dim=0), alpha=self._across)
         # A row that ends above zero falls off gently, since the filter would make a bright rim of a step.
         padded[:, cols : cols + skirt] = image[:, -2:].mean(dim=1, keepdim=True) * self._skirt
         padded[:, -skirt:] = image[:, :2].mean(dim=1, keepdim=True) * self._skirt.flip(0)
