@@ -1,5 +1,5 @@
 #!/bin/sh
-# The recipe of the bundled weights, about three hours on one core. docs/model-card.md lists the scans.
+# The recipe of the bundled weights, about two and a half hours on one core. docs/model-card.md lists the scans.
 #
 #   examples/train_chest_models.sh CT_FOLDER RUN_FOLDER
 #

@@ -15,6 +15,16 @@ from ctsdk._base.errors import CtsdkError
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
+from ctsdk.interfaces.arrays import (
+    Array,
+    as_input,
+    as_layer,
+    batch_shape,
+    deliver,
+    is_tensor,
+    native,
+    target_for,
+)
 from ctsdk.interfaces.plugin import Plugin
 from ctsdk.interfaces.registry import create_plugin
 from ctsdk.interfaces.slopes import REACH, slope_moments
@@ -24,16 +34,10 @@ if TYPE_CHECKING:
     from scipy.sparse.linalg import LinearOperator
     from torch import Tensor
 
-Array = Any  # either kind, as the backend's device decides
 Kernel = Callable[[Array, Array], Any]
 
 KERNELS = {"forward": "_forward", "adjoint": "_add_adjoint", "spread": "_add_falling", "gather": "_gather"}
 TO_PROJECTIONS = ("forward", "gather")
-
-
-def is_tensor(value: Any) -> bool:
-    # Whoever has a tensor has imported torch, and the others should not wait for it.
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
 
 
 class Operator(ABC):
@@ -104,7 +108,7 @@ class Operator(ABC):
             self[view]._add_spread(projections[view : view + 1], single, -np.inf)
             slopes = np.linalg.inv(self.views[view].frames)[0, 2]
             sides = zip(slopes, self.grid.coordinates(), self.views.source[view], strict=True)
-            x, y, z = (_native(slope * (axis - source), axis.shape, "", self.device) for slope, axis, source in sides)
+            x, y, z = (native(slope * (axis - source), axis.shape, "", self.device) for slope, axis, source in sides)
             single /= (x + y + z).clip(1e-6) ** 2
             out += single
 
@@ -155,11 +159,11 @@ class Operator(ABC):
                 "This volume is in HU, in which air is -1000, so its line integrals mean nothing. "
                 "Project its attenuation: ctsdk.import_part(volume).attenuation(70), at 70 keV."
             )
-        if _as_layer(out, volume, vectors):
+        if as_layer(out, volume, vectors):
             from ctsdk.interfaces.gradients import Linear
 
-            rows = None if vectors is None else _as_input(vectors, np.float64)
-            return Linear.apply(_as_input(volume, np.float32), rows, self, "forward")
+            rows = None if vectors is None else as_input(vectors, np.float64)
+            return Linear.apply(as_input(volume, np.float32), rows, self, "forward")
         return self._moved(vectors)._mapped("forward", volume, out)
 
     __call__ = forward
@@ -168,7 +172,7 @@ class Operator(ABC):
         self, projections: Values, out: Values | None = None, accumulate: bool = False
     ) -> Values:
         """The transpose of `forward`, also of a batch. With `accumulate` it is added to `out`."""
-        if _as_layer(out, projections):
+        if as_layer(out, projections):
             from ctsdk.interfaces.gradients import Linear
 
             return Linear.apply(projections, None, self, "adjoint")
@@ -193,8 +197,8 @@ class Operator(ABC):
         Returns:
             The (..., z, y, x) attenuation.
         """
-        images = _as_input(projections, np.float32)
-        _batch_shape(images, self.views.shape, "projections")
+        images = as_input(projections, np.float32)
+        batch_shape(images, self.views.shape, "projections")
         volume = create_plugin("reconstructor", "fdk", {"fdk.filter": filter}).layer(images.float(), self)
         return volume if is_tensor(projections) else volume.numpy()
 
@@ -265,7 +269,7 @@ class Operator(ABC):
         kernel, transposed = getattr(self, KERNELS[call]), call not in TO_PROJECTIONS
         given, made = (self.views.shape, self.grid.shape) if transposed else (self.grid.shape, self.views.shape)
         data = data if is_tensor(data) else np.asarray(data)
-        if not (batch := _batch_shape(data, given, "projections" if transposed else "volume")):
+        if not (batch := batch_shape(data, given, "projections" if transposed else "volume")):
             return self._apply(call, kernel, data, out, clear)
         if out is None:
             shape, torch = (*batch, *made), sys.modules.get("torch") if is_tensor(data) else None
@@ -279,11 +283,11 @@ class Operator(ABC):
     def _apply(self, call: str, kernel: Kernel, data: Array, out: Array, clear: bool = False) -> Array:
         """Run `kernel` on the data in the backend's form, and give back its result in the caller's."""
         if call in TO_PROJECTIONS:
-            source = _native(data, self.grid.shape, "volume", self.device)
-            target = _target(out, self.views.shape, self._projections_device(data if out is None else out))
+            source = native(data, self.grid.shape, "volume", self.device)
+            target = target_for(out, self.views.shape, self._projections_device(data if out is None else out))
         else:
-            source = _native(data, self.views.shape, "projections", self._projections_device(data))
-            target = _target(out, self.grid.shape, self.device)
+            source = native(data, self.views.shape, "projections", self._projections_device(data))
+            target = target_for(out, self.grid.shape, self.device)
         if clear:
             target[:] = 0
         if self.maker is None or call in self._tried:
@@ -292,40 +296,20 @@ class Operator(ABC):
             # Only the first call is checked, since ART makes thousands and a check is a pass over the volume.
             _try(self.maker, call, kernel, source, target, keeps=out is not None and call not in TO_PROJECTIONS)
             self._tried.add(call)
-        return _deliver(target, data, out)
+        return deliver(target, data, out)
 
     def _projections_device(self, like: Array) -> str:
         """Where the backend wants the projections, when the caller's data is `like`."""
         return self.device
 
     def _zeros(self, shape: tuple[int, ...]) -> Array:
-        return _target(None, shape, self.device)
+        return target_for(None, shape, self.device)
 
     def _spare_volumes(self) -> list[Array]:
         """Two volumes to work in, made once."""
         if not self._spare:
             self._spare += [self._zeros(self.grid.shape) for _ in range(2)]
         return self._spare
-
-
-def _as_layer(out: Array, *inputs: Array) -> bool:
-    """Whether a call goes through torch's autograd. Inside a transform of torch.func, any tensor may need that."""
-    tensors = list(filter(is_tensor, inputs))
-    if out is not None and any(t.requires_grad for t in tensors) and sys.modules["torch"].is_grad_enabled():
-        raise CtsdkError("Gradients cannot flow through out=. Leave it out, or detach the input.")
-    return out is None and bool(tensors)
-
-
-def _as_input(data: Array, kind: type) -> Any:
-    return data if is_tensor(data) else as_tensor(np.ascontiguousarray(data, kind))
-
-
-def _batch_shape(data: Array, shape: tuple[int, ...], name: str) -> tuple[int, ...]:
-    if tuple(data.shape[-3:]) != shape:
-        raise CtsdkError(
-            f"The shape of the {name} must be {shape}, not {tuple(data.shape)}. The axes of a batch come before those."
-        )
-    return tuple(data.shape[:-3])
 
 
 def _try(maker: Projector, call: str, kernel: Kernel, source: Array, target: Array, keeps: bool) -> None:
@@ -344,54 +328,6 @@ def _try(maker: Projector, call: str, kernel: Kernel, source: Array, target: Arr
         raise maker.fault(f"its {call} projection as a return value, instead of writing it into `out`")
     if not (spoilt or finite(target)) and finite(source):
         raise maker.fault(f"NaN or infinite values in its {call} projection")
-
-
-def _native(data: Array, shape: tuple[int, ...], name: str, device: str) -> Array:
-    """`data` as a backend takes it; the same memory if it already is."""
-    data = data.detach() if is_tensor(data) else np.ascontiguousarray(data, dtype=np.float32)
-    if tuple(data.shape) != shape:
-        raise CtsdkError(f"The shape of the {name} must be {shape}, not {tuple(data.shape)}.")
-    if device == "cpu":
-        return data.cpu().float().contiguous().numpy() if is_tensor(data) else data
-    return as_tensor(data).float().to(device).contiguous()
-
-
-def as_tensor(data: Array) -> Any:
-    """A tensor on the same memory, unless that is read-only, which torch cannot express."""
-    import torch
-
-    return data if is_tensor(data) else torch.from_numpy(data if data.flags.writeable else data.copy())
-
-
-def _target(out: Array, shape: tuple[int, ...], device: str) -> Array:
-    if out is None and device == "cpu":
-        return np.zeros(shape, np.float32)
-    if out is None:
-        import torch
-
-        return torch.zeros(shape, dtype=torch.float32, device=device)
-    if not (is_tensor(out) or (isinstance(out, np.ndarray) and out.flags.writeable)):
-        raise CtsdkError("out= must be a writeable NumPy array or a tensor.")
-    return _native(out, shape, "output", device)
-
-
-def _address(data: Array) -> int:
-    return data.data_ptr() if is_tensor(data) else data.ctypes.data
-
-
-def _deliver(result: Array, like: Array, out: Array) -> Array:
-    """`result` in `out` if there is one, and otherwise as the kind of array that `like` is."""
-    if out is not None and _address(out) == _address(result):
-        return out
-    like = like if out is None else out
-    if is_tensor(like):
-        result = sys.modules["torch"].as_tensor(result, device=like.device)
-    elif is_tensor(result):
-        result = result.cpu().numpy()
-    if out is None:
-        return result
-    out[...] = result
-    return out
 
 
 class Projector(Plugin, ABC):

@@ -11,8 +11,9 @@ from ctsdk._base.errors import CtsdkError, warn
 from ctsdk.data.scan import Scan
 from ctsdk.data.volume import Volume
 from ctsdk.geometry.grid import Grid
+from ctsdk.interfaces.arrays import as_tensor
 from ctsdk.interfaces.backend import Backend
-from ctsdk.interfaces.projector import Operator, as_tensor
+from ctsdk.interfaces.projector import Operator
 from ctsdk.interfaces.reconstructor import Reconstructor
 from ctsdk.reconstruction.derived import derived_scan
 from ctsdk.reconstruction.grids import Window

@@ -15,8 +15,9 @@ from torch import Tensor
 from ctsdk._base.errors import CtsdkError
 from ctsdk.geometry.grid import Grid
 from ctsdk.geometry.trajectory import Trajectory
+from ctsdk.interfaces.arrays import Array, as_tensor, is_tensor
 from ctsdk.interfaces.gpu import cones
-from ctsdk.interfaces.projector import Array, Kernel, Operator, as_tensor, is_tensor
+from ctsdk.interfaces.projector import Kernel, Operator
 
 BATCH_PIXELS, BATCH_VIEWS = 2**26, 1024
 LONGEST_SIDE = 16384  # of a CUDA texture
