@@ -1,6 +1,8 @@
+from .convolution import conv3d as conv3d
 from .folder import describe as describe
 from .folder import fingerprint as fingerprint
 from .folder import load_weights as load_weights
+from .muon import Muon as Muon
 from .precision import fast_precision as fast_precision
 from .processes import follow_first as follow_first
 from .processes import pick_device as pick_device

@@ -7,7 +7,6 @@ import ctsdk
 from ctsdk_xray2ct.density import to_density, to_hu, to_views
 from ctsdk_xray2ct.fit import fit
 from ctsdk_xray2ct.networks.vqgan import Codebook
-from ctsdk_xray2ct.training.optimizers import Muon
 
 CPU = torch.device("cpu")
 
@@ -50,6 +49,6 @@ def test_unused_codes_move_to_the_data():
 def test_muon_moves_as_far_in_weak_directions_as_in_strong_ones():
     weight = torch.nn.Parameter(torch.zeros(3, 5))
     weight.grad = torch.eye(3, 5) * torch.tensor([[1.0], [0.1], [0.01]])
-    Muon([weight], lr=1, weight_decay=0).step()
+    ctsdk.training.Muon([weight], lr=1, weight_decay=0).step()
     moved = -weight.diagonal()
     assert 0 < moved.max() < 2 * moved.min()

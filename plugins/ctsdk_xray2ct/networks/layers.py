@@ -4,24 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_SMALL = 20_480  # samples x channels x slices x rows
+import ctsdk
 
 
 class _Conv3d(nn.Conv3d):
-    """Torch gives oneDNN no single, small float32 volume, and its own kernel is up to six times as slow.
-
-    So such a volume goes as a batch of its two halves.
-    """
-
     def forward(self, x: Tensor) -> Tensor:
-        samples, channels, slices, rows, _ = x.shape
-        slow = x.is_cpu and samples == 1 and channels * slices * rows <= _SMALL and not torch.is_autocast_enabled("cpu")
-        if not slow or slices % 2 or (self.kernel_size[0], self.stride[0]) != (3, 1):
-            return super().forward(x)
-        padded = F.pad(x[0].movedim(0, -1), (0, 0, 0, 0, 0, 0, 1, 1))
-        halves = torch.stack([padded[: slices // 2 + 2], padded[slices // 2 :]]).movedim(-1, 1)
-        halves = F.conv3d(halves, self.weight, self.bias, padding=(0, 1, 1))
-        return halves.movedim(1, -1).flatten(0, 1)[None].movedim(-1, 1)
+        plain = (self.kernel_size[0], self.stride[0]) == (3, 1)
+        return ctsdk.training.conv3d(x, self.weight, self.bias) if plain else super().forward(x)
 
 
 def conv(dims: int, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Conv2d | nn.Conv3d:
