@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# uv unpacks torch several times as fast as pip. It does not add `editables`, which an editable install needs.
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python .venv editables --editable
 PYTEST := CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 .PHONY: demo test test-all test-gpu lint docs benchmark benchmark-gpu
@@ -33,13 +35,14 @@ benchmark: .venv/installed-benchmark
 benchmark-gpu: .venv/installed-astra
 	$(BIN)/python benchmarks/gpu.py
 
-$(BIN)/pip:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
 
-.venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+.venv/installed: pyproject.toml | $(BIN)/uv
+	$(INSTALL) .
 	touch $@
 
-.venv/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[$*]"
+.venv/installed-%: pyproject.toml | $(BIN)/uv
+	$(INSTALL) ".[$*]"
 	touch $@

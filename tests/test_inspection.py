@@ -20,7 +20,8 @@ from ctsdk._base.binning import summed
 from ctsdk._base.filters import blur, sample
 from ctsdk.interfaces.backend import choose_backend
 from ctsdk.registration.noise import Noise
-from ctsdk.registration.prior import fit_prior
+from ctsdk.registration.prior import fit_prior, load_prior
+from ctsdk.registration.registration import Registration
 from ctsdk.simulation.imperfections import Imperfections
 from ctsdk_cli.main import app
 from ctsdk_inspect.clutter import discounted
@@ -259,7 +260,7 @@ def test_one_row_over_a_short_arc_registers_a_solid_disc_to_one_with_holes():
     holes = [ball(-1, (x, y, 0), 4) for x, y in ((0, 9), (-8, -9), (9, -7), (-9, 8))]
     scan = scanned(*holes, body=disc, placed=pose((0, 0, 0), (1, -0.7, 0), 1), views=views)
     prior = ctsdk.Part(Ellipsoids(1, parts=disc).volume(grid)[None], grid, (ALUMINIUM,))
-    fit = fit_prior(scan, prior, grid, choose_backend())
+    fit = fit_prior(Registration(scan, load_prior(prior), choose_backend()), grid)
     found = fit.metadata["prior"]
     assert np.allclose(found["shift"], (1, -0.7, 0), atol=0.15) and np.allclose(found["turn"][:2], 0)
     assert found["attenuation"] == pytest.approx(0.053, rel=0.1)

@@ -24,6 +24,8 @@ def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     1.0
     """
 
+    options = {"no_cfunc_wrapper": True} | options  # an entry for C, which takes time to compile
+
     def decorate(function: Callable[..., Any]) -> Any:
         try:
             return njit(cache=True, **options)(function)

@@ -8,6 +8,7 @@ from ctsdk._base.paths import PathLike
 from ctsdk.chest import example_radiographs
 from ctsdk.chest.generating import generate
 from ctsdk.geometry.ball import Ball
+from ctsdk.inspection.examining import examine
 from ctsdk.inspection.inspecting import inspect
 from ctsdk.io.guard import check_replaceable
 from ctsdk.io.outputs import staged
@@ -64,8 +65,9 @@ def demo(output: PathLike = "ctsdk-demo", *, seed: int = 0, force: bool = False)
     part = phantom("heart-gear", output=paths["part"], force=force)
     plan = select(part, VIEWS, seed=seed, output=paths["plan"], report=paths["plan_report"], force=force)
     scan = simulate(part, plan, **MISPLACED, seed=seed, output=paths["scan"], force=force)
-    volume = reconstruct(scan, prior=part, output=paths["volume"], force=force)
-    found = inspect(paths["scan"], part, report=paths["findings"], force=force)
+    fitted: Any = examine(scan, part).registration
+    volume = reconstruct(scan, prior=fitted, output=paths["volume"], force=force)
+    found = inspect(scan, fitted, part_name=FILES["part"], report=paths["findings"], force=force)
     generate(*example_radiographs(), seed=seed, output=paths["ct"], report=paths["ct_report"], force=force)
 
     pore: Ball = part.defects[0]

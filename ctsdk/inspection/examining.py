@@ -18,8 +18,7 @@ from ctsdk.io.files import loaded
 from ctsdk.parts.making import MESHES, Source, as_fixture
 from ctsdk.physics.materials import Materials
 from ctsdk.registration.model import Model
-from ctsdk.registration.prior import load_prior
-from ctsdk.registration.registration import Registration
+from ctsdk.registration.prior import load_prior, registered
 
 DEFAULT_INSPECTOR = "difference"
 
@@ -76,6 +75,7 @@ class Examiner:
     def __init__(self, object: Part | Source | Model, settings: InspectionSettings) -> None:
         self._given = given = checked(settings)
         self.backend = choose_backend(given.projector, given.device, given.options)
+        self._object = object
         self.model = load_prior(object, given.material, given.units, given.voxel_size)
         if given.roi:
             SearchRegion(self.model, self.model, given.roi).survey()  # refuses an empty one
@@ -83,7 +83,7 @@ class Examiner:
     def __call__(self, source: Scan | PathLike) -> Examination:
         scan, given = loaded(source, "scan"), self._given
         regions = () if given.whole else given.roi or scan.regions or self.model.regions
-        registration = Registration(scan, self.model, self.backend)
+        registration = registered(scan, self.model, self._object, self.backend)
         return Examination(registration, regions, given.defect_size, given.false_alarm, given.fixture)
 
 

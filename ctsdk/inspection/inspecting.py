@@ -74,7 +74,8 @@ def inspect(
 
     Args:
         scan: A scan, a volume or its file, or a list of them.
-        object: The defect-free part: a `Part`, meshes, or the reconstruction of a good one.
+        object: The defect-free part: a `Part`, meshes, or the reconstruction of a good one. The `registration` that
+            `examine` made of this scan saves fitting it again.
         criteria: Acceptance rules: a TOML file, or its keys. Without them, any defect fails the part.
         tolerance: Also fail a part whose surface is anywhere more than this many mm off the model's.
         inspector: The method for a scan with a model. Default: "difference".

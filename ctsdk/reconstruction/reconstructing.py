@@ -61,9 +61,9 @@ def reconstruct(
 
     Args:
         scan: The scan, or its file.
-        method: "art", "sirt", "cgls", "tv", "fdk", another reconstructor's name, or the object.
+        method: "art", "sirt", "cgls", "tv", "mbir", "fdk", another reconstructor's name, or the object.
         prior: A part, meshes, or a good part's volume. It is registered to the scan, and only the difference from it is
-            reconstructed.
+            reconstructed. The `registration` that `examine` made of this scan saves fitting it again.
         plan: A plan that was selected from this scan. Only its views are used.
         iterations: The passes over all views, for a method that iterates.
         voxel_size: Changes the grid's voxel size, in mm.
@@ -122,7 +122,7 @@ def reconstruct(
             )
         whole = scanned_box(data)
     else:
-        from ctsdk.reconstruction.modelled import load_prior, modelled_box, with_model
+        from ctsdk.reconstruction.modelled import load_prior, modelled_box, registered, with_model
 
         model = load_prior(prior, material, units)
         whole = modelled_box(data, model)
@@ -157,7 +157,7 @@ def reconstruct(
         return reconstruct_by_slabs(Job(data, grid), whole, plugin, backend, made_by, output, force, scheduler)
     surrounded = plugin.needs_surroundings(data)
     if prior is not None:
-        job = with_model(data, model, grid, whole if surrounded else grid, backend)
+        job = with_model(registered(data, model, prior, backend), grid, whole if surrounded else grid)
     else:
         job = (with_surroundings if surrounded else without_surroundings)(data, grid, whole, plugin, backend)
     values, metadata = job.run(plugin, backend, check=True)

@@ -35,9 +35,19 @@ def load_prior(source: Any, material: Materials = None, units: str | None = None
             sources = [load(sources[0])]
         if isinstance(sources[0], Model):
             return sources[0]
+        if isinstance(sources[0], Registration):
+            return sources[0].given
         if isinstance(sources[0], Volume) and voxel_size is None:
             return Model.from_volume(sources[0])
     return Model.from_part(as_part(sources, material, units, voxel_size))
+
+
+def registered(scan: Scan, model: Model, source: Any, backend: Backend) -> Registration:
+    """`source`, from which `model` was loaded, may be its registration to this very scan already."""
+    fits = (each for each in listed(source) if isinstance(each, Registration))
+    return next((fit for fit in fits if fit.scan is scan and fit.given is model), None) or Registration(
+        scan, model, backend
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,12 +101,9 @@ class _Projections:
 
 
 @one_blas_thread()
-def fit_prior(
-    scan: Scan, prior: Any, grid: Grid | None, backend: Backend, material: Materials = None, units: str | None = None
-) -> PriorFit:
-    """Register `prior` to `scan`, or refuse it. `grid` is in the prior's coordinates, and may be a part of it."""
-    model = load_prior(prior, material, units)
-    registration = Registration(scan, model, backend)
+def fit_prior(registration: Registration, grid: Grid | None) -> PriorFit:
+    """`grid` is in the model's coordinates, and may be a part of it."""
+    scan, model = registration.scan, registration.given
     rewritten = _Projections(registration, grid or model.grid)
     projections: Any = rewritten
     if 4 * math.prod(rewritten.shape) <= KEPT_SHARE * available_memory():
@@ -114,5 +121,5 @@ def fit_prior(
         "part_pose": pose,
         "effective_energy": energy,
     }
-    registered = RewrittenScan(**{**kept, **changed, "projections": projections}, measured=scan)
-    return PriorFit(registered, rewritten.start, {"prior": {**registration.summary(), "attenuation": attenuation}})
+    moved = RewrittenScan(**{**kept, **changed, "projections": projections}, measured=scan)
+    return PriorFit(moved, rewritten.start, {"prior": {**registration.summary(), "attenuation": attenuation}})

@@ -37,12 +37,12 @@ SIZE_ERROR, ATTENUATION_ERROR = 0.05, 3.0  # the most that is put down to the ma
 class Registration:
     """`views` are those of the scan in CAD coordinates, as they really were. `model` has the real part's surface.
 
-    `drawn` is the model as it was given, on the same voxels. `axis` is the normal of a scan that is all in one plane.
+    `drawn` is the `given` model on the same voxels. `axis` is the normal of a scan that is all in one plane.
     """
 
     @one_blas_thread()
     def __init__(self, scan: Scan, model: Model, backend: Backend) -> None:
-        self.scan, self.backend, self._nominal = scan, backend, scan.part_views
+        self.scan, self.given, self.backend, self._nominal = scan, model, backend, scan.part_views
         self._chosen = search.evenly(len(scan), FITTED_VIEWS)
         pixels = len(self._chosen) * math.prod(scan.views.detector_shape)
         require_memory(24.0 * pixels, "Registering the model", "Import the scan with `bin`.")

@@ -5,20 +5,20 @@ from typing import Any
 import numpy as np
 from numba import float32, uintp
 
-from ctsdk_cpu.simd import kernel
+from ctsdk_cpu.simd import inner_kernel, kernel
 from ctsdk_cpu.virtual_detectors import face_of, ray
 
 ONE, ZERO = float32(1), float32(0)
 
 
-@kernel
+@inner_kernel
 def _line(matrix: np.ndarray, row: int) -> tuple[Any, ...]:
     """`matrix @ (row, column, 1)` as three starts and three steps per column."""
     a, b, c = ray(matrix, float(row), 0.0)
     return (float32(a), float32(b), float32(c), float32(matrix[0, 1]), float32(matrix[1, 1]), float32(matrix[2, 1]))
 
 
-@kernel
+@inner_kernel
 def _locate(virtual: Any, row: int, places: np.ndarray) -> None:
     """For each pixel of a detector row, its place on the virtual detector and the mm that its ray runs per slice."""
     p, q, depth, p_step, q_step, depth_step = _line(virtual.to_virtual, row)
@@ -62,14 +62,14 @@ def exchange(virtuals: np.ndarray, samples: np.ndarray, images: np.ndarray, top:
                     pixels[col] = length * bilinear(samples, upper, lower, one, down, right)
 
 
-@kernel
+@inner_kernel
 def bilinear(values: np.ndarray, upper: int, lower: int, step: int, down: float, right: float) -> float:
     a = values[upper] + right * (values[upper + step] - values[upper])
     b = values[lower] + right * (values[lower + step] - values[lower])
     return a + down * (b - a)
 
 
-@kernel
+@inner_kernel
 def splat(values: np.ndarray, upper: int, lower: int, step: int, down: float, right: float, value: float) -> None:
     """The transpose of `bilinear`."""
     a, b = value * (ONE - down), value * down

@@ -21,7 +21,7 @@ from ctsdk_cpu.bundles import ROWS, SLICES, layer_size
 from ctsdk_cpu.simd import LANES
 from ctsdk_cpu.virtual_detectors import ORDER, lay_out, padded
 
-BATCH = 8  # virtual detectors per pass over the volume
+BATCH = 16  # virtual detectors per pass over the volume
 UPRIGHT_BATCH = 48  # views, likewise, for `columns`
 # Joseph's method starts to step over voxels at a slope of 1; a little more spares most views a second virtual detector.
 MAX_SLOPE = 1.25
@@ -93,8 +93,10 @@ class CpuOperator(ctsdk.Operator):
     def _forward(self, volume: np.ndarray, out: np.ndarray) -> None:
         out.fill(0)
         volume = _writeable(volume)
-        batches, _ = self._batches(max(1, min(BATCH, len(self) // (3 * self._threads))))
-        if len(batches) >= self._threads:
+        # Each batch costs a pass over the volume. So threads take whole batches only if those can be long.
+        size = min(BATCH, len(self) // (3 * self._threads))
+        batches, _ = self._batches(size if size > 3 else BATCH)
+        if size > 3:
             self._run(partial(self._project, volume, batch, out, 1) for batch in batches)
         else:
             for batch in batches:
@@ -191,16 +193,13 @@ class CpuOperator(ctsdk.Operator):
     ) -> None:
         """Run a kernel of `slices` with this thread's buffers."""
         count, rows, width = (volume.shape[axis] for axis in ORDER[batch["face"][0] // 2])
-        pitch, tallest = padded(width), max(ROWS, int(batch["shape"][:, 0].max())) + 2
-        bundle, strip = (
-            _buffer("bundle", SLICES * (layer_size.py_func(pitch) + LANES)),
-            _buffer("strip", tallest * LANES),
-        )
+        pitch = padded(width)
+        bundle = _buffer("bundle", SLICES * (layer_size.py_func(pitch) + LANES))
+        between = _buffer("between", ROWS * int(batch["pitch"].max()))
         # Padding is read with zero weights, which would not silence a NaN left by an earlier call.
         bundle.fill(0)
-        strip.fill(0)
-        work = strip, _buffer("starts", tallest, np.int64), _buffer("weights", tallest * ROWS)
-        direction(volume, (count, rows, width, pitch), batch, samples, share, shares, bundle, work, *how)
+        between.fill(0)
+        direction(volume, (count, rows, width, pitch), batch, samples, share, shares, bundle, between, *how)
 
     def _run(self, tasks: Iterable[Callable[[], None]]) -> None:
         """The kernels release the GIL. The calling thread works too, which saves waking another."""

@@ -18,8 +18,9 @@ import ctsdk
 
 _SETTINGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
 kernel: Any = ctsdk.jit(**_SETTINGS)
-# For kernels that allocate nothing. Counting references to arrays that threads share would stall them.
-inner_kernel: Any = ctsdk.jit(**_SETTINGS, _nrt=False)
+# For kernels that allocate nothing and that only kernels call. Counting references to arrays that threads share would
+# stall them, and an entry from Python takes long to compile.
+inner_kernel: Any = ctsdk.jit(**_SETTINGS, _nrt=False, no_cpython_wrapper=True)
 intrinsic: Any = extending.intrinsic  # untyped, as callers leave out an intrinsic's first argument
 
 _CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
@@ -91,6 +92,11 @@ def ramp(_: Any) -> Any:
 
 
 @intrinsic
+def zeros(_: Any) -> Any:
+    return vector(), lambda *_: _FLOATS(None)
+
+
+@intrinsic
 def floor(_: Any, a: Any) -> Any:
     return vector(vector), lambda _, builder, __, values: _call(builder, f"llvm.floor.v{LANES}f32", *values)
 
@@ -134,23 +140,29 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     return types.void(array, types.intp), generate
 
 
+def _permuted(builder: Any, lanes: Any, index: Any) -> Any:
+    if LANES > 4:
+        return _call(builder, "llvm.x86.avx2.permps" if LANES == 8 else "llvm.x86.avx512.permvar.sf.512", lanes, index)
+    index, picked = builder.and_(index, _INTS([LANES - 1] * LANES)), _FLOATS(None)
+    for lane in map(_I32, range(LANES)):
+        picked = builder.insert_element(picked, builder.extract_element(lanes, builder.extract_element(index, lane)), lane)
+    return picked
+
+
+# The lanes `index` of a vector. An index outside it gives any of its lanes.
+permute = _lanewise(lambda builder, lanes, index: _permuted(builder, lanes, builder.fptosi(index, _INTS)))
+
+
 @intrinsic
 def pick(_: Any, low: Any, high: Any, index: Any) -> Any:
-    """The lanes `index` of `low` followed by `high`. An index outside them gives any of their lanes."""
+    """Like `permute`, of `low` followed by `high`."""
 
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
         low, high, index = values[0], values[1], builder.fptosi(values[2], _INTS)
         if LANES == 16:
             return _call(builder, "llvm.x86.avx512.vpermi2var.ps.512", low, index, high)
-        if LANES == 8:
-            halves = (_call(builder, "llvm.x86.avx2.permps", half, index) for half in (low, high))
-            return builder.select(builder.icmp_signed("<", index, _INTS([LANES] * LANES)), *halves)
-        both = builder.shuffle_vector(low, high, ir.VectorType(_I32, 2 * LANES)(list(range(2 * LANES))))
-        index, picked = builder.and_(index, _INTS([2 * LANES - 1] * LANES)), _FLOATS(None)
-        for lane in map(_I32, range(LANES)):
-            value = builder.extract_element(both, builder.extract_element(index, lane))
-            picked = builder.insert_element(picked, value, lane)
-        return picked
+        halves = (_permuted(builder, half, index) for half in (low, high))
+        return builder.select(builder.icmp_signed("<", index, _INTS([LANES] * LANES)), *halves)
 
     return vector(vector, vector, vector), generate
 

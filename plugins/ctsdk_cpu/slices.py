@@ -5,31 +5,30 @@ from typing import Any
 import numpy as np
 
 from ctsdk_cpu.bundles import ROWS, SLICES, layer_size, occupied, transfer
-from ctsdk_cpu.resampling import needed, resample
-from ctsdk_cpu.simd import kernel
+from ctsdk_cpu.resampling import enlarge, needed, shrink
+from ctsdk_cpu.simd import inner_kernel, kernel
 
-Work = tuple[np.ndarray, np.ndarray, np.ndarray]
 Size = tuple[int, int, int, int]  # slices, rows, columns, and the pitch of a bundle's rows
 
 
-@kernel
+@inner_kernel
 def _mapping(virtual: Any, k: int) -> tuple[float, float, float]:
     """Sample (p, q) lies in slice k at row + scale * p, column + scale * q."""
     depth, source = abs(k - virtual.source[0]), virtual.source
     return source[1] + depth * virtual.slope[0], source[2] + depth * virtual.slope[1], depth * virtual.step
 
 
-@kernel
+@inner_kernel
 def _band(virtual: Any, band: int, bands: int) -> tuple[int, int]:
     return virtual.shape[0] * band // bands, virtual.shape[0] * (band + 1) // bands
 
 
-@kernel
+@inner_kernel
 def _slices(virtual: Any, first: int, last: int) -> tuple[int, int]:
     return max(first, virtual.slices[0]), min(last, virtual.slices[1])
 
 
-@kernel
+@inner_kernel
 def _rows_seen(
     virtuals: np.ndarray, band: int, bands: int, first: int, last: int, top: int, bottom: int
 ) -> tuple[int, int]:
@@ -54,7 +53,7 @@ def project(
     band: int,
     bands: int,
     bundle: np.ndarray,
-    work: Work,
+    between: np.ndarray,
     falloff: bool,
 ) -> None:
     """Add up the slices on one band of each virtual detector; with `falloff`, as the transpose of FDK's way."""
@@ -79,7 +78,7 @@ def project(
                         source = ((k - first) * layer_size(pitch) - row_block * pitch, pitch, top, bottom, left, right)
                         row, col, scale = _mapping(virtual, k)
                         reach, gain = (scale, (k - virtual.source[0]) ** -2) if falloff else (1.0, 1.0)
-                        resample(bundle, source, samples, target, (row, col), scale, reach, gain, work)
+                        enlarge(bundle, source, samples, target, (row, col), scale, reach, gain, between)
 
 
 @kernel
@@ -91,7 +90,7 @@ def back_project(
     share: int,
     shares: int,
     bundle: np.ndarray,
-    work: Work,
+    between: np.ndarray,
     transposed: bool,
     falloff: bool,
     floor: float,
@@ -120,5 +119,5 @@ def back_project(
                 row, col, scale = _mapping(virtual, k)
                 reach = 1 / scale if transposed else 1.0
                 gain = (k - virtual.source[0]) ** -2 if falloff else 1.0
-                resample(samples, source, bundle, target, (-row / scale, -col / scale), 1 / scale, reach, gain, work)
+                shrink(samples, source, bundle, target, (-row / scale, -col / scale), 1 / scale, reach, gain, between)
         transfer(volume, virtuals[0].face // 2, (first, last, top, bottom), bundle, pitch, True, floor)

@@ -7,7 +7,7 @@ dominates some of its rays, like the faces of a cube map. Everything here is in 
 import numpy as np
 
 import ctsdk
-from ctsdk_cpu.simd import LANES, kernel
+from ctsdk_cpu.simd import LANES, inner_kernel, kernel
 
 # For each dominant axis, the volume's axes in the order slice, row, column.
 ORDER = np.array([(0, 1, 2), (1, 0, 2), (2, 0, 1)])
@@ -34,7 +34,7 @@ VIRTUAL_DETECTOR = np.dtype(
 )
 
 
-@kernel
+@inner_kernel
 def ray(frame: np.ndarray, row: float, col: float) -> tuple[float, float, float]:
     return (
         frame[0, 0] * row + frame[0, 1] * col + frame[0, 2],
@@ -43,7 +43,7 @@ def ray(frame: np.ndarray, row: float, col: float) -> tuple[float, float, float]
     )
 
 
-@kernel
+@inner_kernel
 def face_of(direction: tuple[float, float, float], main_face: int, max_slope: float) -> int:
     z, y, x = direction
     longest = max(abs(z), abs(y), abs(x))

@@ -9,6 +9,7 @@ import torch
 import ctsdk
 from ctsdk_recon import rays
 
+MODEL_ERROR = 0.1  # voxels of material by which the projections of a perfect volume are off
 SAMPLE_PIXELS = 2**20
 DARKEST = 12.0  # no detector measures a larger line integral
 
@@ -34,6 +35,12 @@ class Noise:
         mass = values.clamp(min=0).square_() + 1e-12
         mean = float((precision * mass).sum() / mass.sum())
         return cls(constant + floor, factor, 1 / mean if mean > 0 else floor, counted)
+
+    @classmethod
+    def for_volume(cls, scan: ctsdk.Scan, operator: ctsdk.Operator, attenuation: float) -> Noise:
+        """With what voxels of that attenuation cannot explain."""
+        length = MODEL_ERROR * min(operator.grid.voxel_size) / min(rays.pixel_in_voxels(operator), 1)
+        return cls.of(scan, (attenuation * length) ** 2)
 
     def weights(self, values: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
         """The typical variance over each ray's."""

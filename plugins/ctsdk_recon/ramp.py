@@ -17,6 +17,17 @@ WINDOWS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
+def _least_error(frequencies: np.ndarray, pixel: float) -> np.ndarray:
+    """The gain that brings linear interpolation nearest to the means over voxels, or over pixels if those are smaller.
+
+    It undoes the interpolation's blur, but not where most power is aliased. That of shadows falls as frequency⁻³.
+    """
+    aliases = np.abs(frequencies + np.arange(-4, 5)[:, None]).clip(1e-6)
+    powers, interpolation = aliases**-3, np.sinc(aliases) ** 2
+    wanted = (powers * interpolation * np.sinc(aliases / max(pixel, 1))).sum(axis=0)
+    return wanted / powers.sum(axis=0) / (interpolation**2).sum(axis=0)
+
+
 class Ramp:
     """Filters rows of `cols` pixels, each `pixel` voxels wide, and gives `margins` more columns before and after."""
 
@@ -29,6 +40,7 @@ class Ramp:
         share = 2 * np.fft.rfftfreq(self._size) / min(pixel, 1)
         # What is finer than the voxels would come back as noise.
         response = np.fft.rfft(kernel).real * WINDOWS[window](share) * np.cos(np.pi * (share - 1).clip(0, 0.5)) ** 2
+        response *= _least_error(np.fft.rfftfreq(self._size), pixel)
         self._response = torch.tensor(response, dtype=torch.float32, device=device)
         self._skirt = torch.cos(torch.linspace(0, np.pi / 2, skirt + 1, device=device)[1:]) ** 2
 

@@ -18,12 +18,11 @@ VIEWS, LINES = 12, 64  # that are looked at
 
 def resolution_matched(scan: ctsdk.Scan, grid: ctsdk.Grid, share: float = 1) -> ctsdk.Scan:
     """`scan` with `share` of the blur that it lacks, or itself if that is none."""
-    voxel = min(grid.voxel_size) / np.median(scan.part_views.pixel_size_at(grid.center), axis=0)  # in pixels
     # A little too sharp does no harm, and is within the error of the measurement.
-    missing = share * MODEL_BLUR * np.interp(edge_blur(scan, voxel) / MODEL_BLUR, (0, 0.4, 0.65), (0.8, 0.67, 0))
+    missing = share * MODEL_BLUR * np.interp(edge_blur(scan, grid) / MODEL_BLUR, (0, 0.4, 0.65), (0.8, 0.67, 0))
     if not missing:
         return scan
-    kernels = [_kernel(missing * min(size, 30) ** 2) for size in voxel]
+    kernels = [_kernel(missing * min(size, 30) ** 2) for size in _voxel_in_pixels(scan, grid)]
 
     def read(view: int) -> tuple[np.ndarray, np.ndarray]:
         values, weights = scan.read(view)
@@ -35,17 +34,23 @@ def resolution_matched(scan: ctsdk.Scan, grid: ctsdk.Grid, share: float = 1) -> 
     return ctsdk.derived_scan(scan, read)
 
 
-def edge_blur(scan: ctsdk.Scan, voxel: np.ndarray) -> float:
-    """The variance, in voxels², of the blur of the clearest edges. `voxel` is its size in rows and columns.
+def edge_blur(scan: ctsdk.Scan, grid: ctsdk.Grid) -> float:
+    """The variance, in voxels², of the blur of the clearest edges.
 
     The shadow of a curved surface rises as a square root, whose power falls with the cube of the frequency. What the
     highest frequencies lack beyond that is blur.
     """
+    voxel = _voxel_in_pixels(scan, grid)
     views = np.unique(np.linspace(0, len(scan) - 1, VIEWS).astype(int)).tolist()
     images = np.array([np.where(weights > 0, values, np.nan) for values, weights in map(scan.read, views)])
     found = [_blur_along(lines, size) for lines, size in zip((images.swapaxes(1, 2), images), voxel, strict=True)]
     # An edge looks far softer along lines that cross it at a slant, and a flat face seen edge-on a little sharper.
     return harmonic_mean([blur for blur in found if blur is not None] or [1.0])
+
+
+def _voxel_in_pixels(scan: ctsdk.Scan, grid: ctsdk.Grid) -> np.ndarray:
+    """In rows and in columns."""
+    return min(grid.voxel_size) / np.median(scan.part_views.pixel_size_at(grid.center), axis=0)
 
 
 def _blur_along(images: np.ndarray, voxel: float) -> float | None:

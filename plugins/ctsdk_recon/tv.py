@@ -18,9 +18,8 @@ from ctsdk_recon.iterative import Iterations, IterativeOptions, Nonnegative
 from ctsdk_recon.noise import Noise
 from ctsdk_recon.order import spread_order
 from ctsdk_recon.resolution import resolution_matched
-from ctsdk_recon.variation import Smoother
+from ctsdk_recon.variation import NONE, Descent, Penalty
 
-MODEL_ERROR = 0.1  # voxels of material by which the projections of a perfect volume are off
 PENALTY = 0.35  # of the noise's pull on a voxel; at half of it noise comes through, at twice small pores fade
 SLICE_PENALTY = 1.1  # in a single slice a speck of noise has less surface, and no neighbours above and below
 BALANCE = 3.5  # between the steps of rays and voxels; it sets the speed of convergence, not its end
@@ -53,56 +52,76 @@ class Tv(ctsdk.Reconstructor):
     def refine(self, scan: ctsdk.Scan, operator: ctsdk.Operator, guess: torch.Tensor) -> torch.Tensor:
         return self._solve(scan, operator, guess, None)
 
-    @torch.no_grad()
     def _solve(
         self, scan: ctsdk.Scan, operator: ctsdk.Operator, start: torch.Tensor | None, reference: torch.Tensor | None
     ) -> torch.Tensor:
-        grid, views, device = operator.grid, operator.views, operator.device
         rays.require_memory(self, operator, 1)
-        # Noise is measured before it is blurred. A prior's projections suit the grid already.
-        raw, scan = scan, resolution_matched(scan, grid) if self.options.soften and reference is None else scan
-        volume = Art(iterations=1, nonnegative=self.options.nonnegative).reconstruct(scan, operator, start)
-        if not (attenuation := rays.magnitude(volume)):
-            return volume
-        voxel = min(grid.voxel_size)
-        pixel = rays.pixel_in_voxels(operator)
-        noise = Noise.of(raw, (MODEL_ERROR * attenuation * voxel / min(pixel, 1)) ** 2)
-        pull = math.sqrt(noise.typical) * pixel  # of one view's noise on a voxel
-        share = PENALTY if min(grid.shape) > 1 else SLICE_PENALTY
-        penalty = self.options.strength * share * pull * math.sqrt(len(views))
-        balance = BALANCE * pull * math.sqrt(self.options.strength) / attenuation
-        step = 1 / (balance * len(views))
+        return Solver(scan, operator, self.options, start, reference).run(self.options.iterations)
 
-        subsets = _subsets(views.directions(grid.center))
-        shares = None if (outside := self.options.outside) == 1 else torch.where(_missed(operator) < 0.1, 1.0, outside)
-        # What the views leave open the penalty would slowly flatten, and the values inside would sink with it.
-        firmness = min(HOLD * outside * step * penalty / attenuation / max(grid.shape), 1)
-        hold = _missed(operator).mul_(firmness) if start is not None and reference is None else None
-        windows, smooth = rays.voxel_windows(operator), Smoother(grid, device, step * penalty, shares, reference)
-        duals = torch.zeros(views.shape, device=device)
-        gradient, change = torch.zeros_like(volume), torch.empty_like(volume)
+
+class Solver:
+    """The state of a solution, which can be taken further. Variation is that of the difference from `reference`."""
+
+    @torch.no_grad()
+    def __init__(
+        self, scan: ctsdk.Scan, operator: ctsdk.Operator, options: TvOptions, start: torch.Tensor | None,
+        reference: torch.Tensor | None,
+    ) -> None:  # fmt: skip
+        grid, views, device = operator.grid, operator.views, operator.device
+        # Noise is measured before it is blurred. A prior's projections suit the grid already.
+        raw, scan = scan, resolution_matched(scan, grid) if options.soften and reference is None else scan
+        self.volume = Art(iterations=1, nonnegative=options.nonnegative).reconstruct(scan, operator, start)
+        self.pull = 0.0  # of one view's noise on a voxel; 0 if there is nothing to solve
+        if not (attenuation := rays.magnitude(self.volume)):
+            return
+        noise = Noise.for_volume(raw, operator, attenuation)
+        self.pull = pull = math.sqrt(noise.typical) * rays.pixel_in_voxels(operator)
+        share = PENALTY if min(grid.shape) > 1 else SLICE_PENALTY
+        balance = BALANCE * pull * math.sqrt(options.strength) / attenuation
+        step = 1 / (balance * len(views))
+        strength = step * options.strength * share * pull * math.sqrt(len(views))
+        penalty = Penalty(strength, 0 if options.nonnegative else -np.inf, _host(reference), NONE, NONE, NONE)
+        if options.outside < 1:
+            penalty = penalty._replace(shares=_host(torch.where(_missed(operator) < 0.1, 1.0, options.outside)))
+        if start is not None and reference is None:
+            # What the views leave open the penalty would slowly flatten, and the values inside would sink with it.
+            firmness = min(HOLD * options.outside * strength / attenuation / max(grid.shape), 1)
+            penalty = penalty._replace(anchor=_host(start), hold=_host(_missed(operator).mul_(firmness)))
 
         def prepared(batch: tuple[int, ...]) -> tuple[ctsdk.Operator, torch.Tensor, torch.Tensor, torch.Tensor]:
             some, (measured, weights) = operator[list(batch)], rays.read(scan, batch, device)
             weights, steps = noise.weights(measured, weights), balance / rays.ray_lengths(some)
             return some, measured, steps, weights / (weights + steps)
 
-        read, random = rays.kept(prepared, scan), np.random.default_rng(0)
-        visits = np.concatenate([random.permutation(len(subsets)) for _ in range(self.options.iterations)])
-        for subset in ctsdk.track([subsets[index] for index in visits], "Reconstructing"):
-            change.zero_()
-            with ctsdk.torch_threads(1):
-                for batch in rays.batches(subset, views.detector_shape):
-                    (some, measured, steps, damping), old = read(batch), duals[list(batch)]
+        self._read, self._random = rays.kept(prepared, scan), np.random.default_rng(0)
+        self._subsets, self._windows = _subsets(views.directions(grid.center)), rays.voxel_windows(operator)
+        self._duals, self._change = torch.zeros(views.shape, device=device), rays.first_volume(operator, None)
+        self._descend = Descent(grid, step, penalty)
+
+    @torch.no_grad()
+    def run(self, iterations: int) -> torch.Tensor:
+        if not self.pull:
+            return self.volume
+        volume, duals, change = self.volume, self._duals, self._change
+        visits = np.concatenate([self._random.permutation(len(self._subsets)) for _ in range(iterations)])
+        with ctsdk.torch_threads(1):
+            for subset in ctsdk.track([self._subsets[index] for index in visits], "Reconstructing"):
+                for batch in rays.batches(subset, duals.shape[1:]):
+                    (some, measured, steps, damping), old = self._read(batch), duals[list(batch)]
                     duals[list(batch)] = new = some.forward(volume).sub_(measured).mul_(steps).add_(old).mul_(damping)
-                    some.spread(rays.averaged(new.sub_(old), windows[list(batch)]), out=change)
-            volume.sub_(gradient.add_(change), alpha=step).sub_(change, alpha=step * len(views) / len(subset))
-            if hold is not None and start is not None:
-                volume.lerp_(start, hold)
-            smooth(volume)
-            if self.options.nonnegative:
-                volume.clamp_(min=0)
+                    some.spread(rays.averaged(new.sub_(old), self._windows[list(batch)]), out=change)
+                self._descend(volume, change, len(duals) / len(subset))
         return volume
+
+    def move_to(self, reference: torch.Tensor) -> None:
+        """Go on from this volume, and penalise the difference from it."""
+        if self.pull:
+            self.volume.copy_(reference)
+            self._descend.penalty = self._descend.penalty._replace(reference=_host(reference))
+
+
+def _host(volume: torch.Tensor | None) -> np.ndarray:
+    return NONE if volume is None else np.ascontiguousarray(volume.detach().cpu().numpy(), np.float32)
 
 
 def _subsets(directions: np.ndarray) -> list[list[int]]:
