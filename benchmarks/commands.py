@@ -39,6 +39,7 @@ SCALED = {
         f"reconstruct, 3 passes of {method}": ("100 views", f"{COARSE} --method {method} --iterations 3")
         for method in ("sirt", "cgls", "tv")
     },
+    "reconstruct, mbir": ("100 views", f"{COARSE} --method mbir"),
     "reconstruct --prior": ("100 views", f"{COARSE} --prior gear.zarr"),
     "inspect --report": ("100 views", "inspect scan.zarr --object gear.zarr --report findings.html"),
     "view": ("100 views", "view scan.zarr -o scan.html"),

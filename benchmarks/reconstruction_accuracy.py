@@ -15,7 +15,7 @@ import ctsdk
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from truth import Ellipsoids, circle, error, exact_scan, free_poses
 
-METHODS = ("art", "sirt", "cgls", "fdk", "tv")
+METHODS = ("art", "sirt", "cgls", "fdk", "tv", "mbir")
 INSERTS = [
     (1.0, (-0.3, 0.25, 0.1), (0.2, 0.16, 0.25), (0.3, 0, 0.9)),
     (-0.5, (0.35, -0.1, -0.15), (0.18, 0.28, 0.2), (0, 0.4, 0.1)),

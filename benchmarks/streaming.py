@@ -1,14 +1,16 @@
-"""The peak memory and the time of `ctsdk reconstruct` at 512³, from a stored scan on a 1,000² detector.
+"""The peak memory and the time of `ctsdk reconstruct`, from a stored scan on a detector of 1,000² to a store.
 
-python benchmarks/streaming.py VIEWS [METHOD ...] [--overflow]
+python benchmarks/streaming.py VIEWS [METHOD ...] [--size 512] [--truncated]
 
-Iterative methods run one iteration. With --overflow the part is wider than the detector.
+Iterative methods run one iteration. With --truncated the part is wider than the detector.
 """
 
+import argparse
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -26,21 +28,26 @@ def write_scan(path: Path, count: int, radius: float) -> None:
     ctsdk.save(ctsdk.Scan(np.broadcast_to(image, views.shape), views), path)
 
 
-def measure(scan: Path, method: str) -> str:
-    output = scan.with_name(f"{method}.zarr")
+def measure(scan: Path, method: str, size: int) -> str:
+    output, started = scan.with_name(f"{method}.zarr"), time.perf_counter()
     command = [Path(sys.executable).with_name("ctsdk"), "reconstruct", scan, "--method", method, "-o", output]
-    command += ["--shape", "512,512,512", *([] if method == "fdk" else ["--iterations", "1"])]
+    command += ["--shape", f"{size},{size},{size}", *([] if method == "fdk" else ["--iterations", "1"])]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
     if status:
         raise SystemExit(f"{method} failed")
-    middle = ctsdk.load(output).data[246:266, 246:266, 246:266].mean() / 0.02
-    seconds = usage.ru_utime + usage.ru_stime
-    return f"{usage.ru_maxrss * 1024 / 1e9:.2f} GB, {seconds:.0f} s of processor time, {middle:.1%} of the true value"
+    seconds, middle = time.perf_counter() - started, slice(size // 2 - 10, size // 2 + 10)
+    value = ctsdk.load(output, lazy=True).data[middle, middle, middle].mean() / 0.02
+    return f"{usage.ru_maxrss * 1024 / 1e9:.2f} GB, {seconds:.0f} s, {value:.1%} of the true value"
 
 
 if __name__ == "__main__":
-    count, *methods = (argument for argument in sys.argv[1:] if argument != "--overflow")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("views", type=int)
+    parser.add_argument("methods", nargs="*", default=["art", "sirt", "fdk"])
+    parser.add_argument("--size", type=int, default=512)
+    parser.add_argument("--truncated", action="store_true")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        write_scan(Path(folder) / "scan.zarr", int(count), 130 if "--overflow" in sys.argv else 60)
-        for method in methods or ("art", "sirt", "fdk"):
-            print(f"{method}, {count} views: {measure(Path(folder) / 'scan.zarr', method)}", flush=True)
+        write_scan(scan := Path(folder) / "scan.zarr", given.views, 130 if given.truncated else 60)
+        for method in given.methods:
+            print(f"{method}, {given.views} views: {measure(scan, method, given.size)}", flush=True)

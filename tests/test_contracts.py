@@ -28,6 +28,10 @@ class TestTv(testing.ReconstructorContract):
     name = "tv"
 
 
+class TestMbir(testing.ReconstructorContract):
+    name = "mbir"
+
+
 @pytest.mark.filterwarnings("ignore::ctsdk.CtsdkWarning")
 class TestAuto(testing.SelectorContract):
     name = "auto"

@@ -250,6 +250,16 @@ def test_a_prior_shows_the_pore_and_a_good_part_serves_as_one():
     assert_found(ctsdk.inspect(flawed, good, roi=(*PORE, 5)))
 
 
+def test_a_registration_serves_again_for_its_own_scan_only(monkeypatch):
+    flawed = scanned(ball(-1, PORE, 2))
+    fitted = ctsdk.examine(flawed, model()).registration
+    monkeypatch.setattr(Registration, "__init__", lambda *_: 1 / 0)
+    assert ctsdk.reconstruct(flawed, prior=fitted).metadata["prior"]["match"] > 0.9
+    assert_found(ctsdk.inspect(flawed, fitted, roi=(*PORE, 5)))
+    with pytest.raises(ZeroDivisionError):
+        ctsdk.examine(scanned(), fitted)
+
+
 def test_one_row_over_a_short_arc_registers_a_solid_disc_to_one_with_holes():
     angles, grid = np.radians(np.arange(0, 60, 2)), ctsdk.Grid((1, 120, 120), 0.4)
     directions = np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])

@@ -19,8 +19,8 @@ from truth import Ellipsoids, assert_recovers, circle, error, exact_scan, free_p
 GRID, SHAPE = ctsdk.Grid((44, 50, 58), 1), Ellipsoids(30)
 SMALL = ctsdk.Grid((22, 25, 29), 2)
 BODY = [(1, (0, 0, 0), (0.85, 0.7, 0.6), (0.2, 0.1, 0.4))]
-METHODS = ("art", "sirt", "cgls", "fdk", "tv")
-ITERATIVE = ("art", "sirt", "cgls", "tv")
+METHODS = ("art", "sirt", "cgls", "fdk", "tv", "mbir")
+ITERATIVE = ("art", "sirt", "cgls", "tv", "mbir")
 
 
 @pytest.fixture(scope="module")

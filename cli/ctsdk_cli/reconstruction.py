@@ -27,13 +27,13 @@ app = typer.Typer()
 @app.command()
 def reconstruct(
     scan: Annotated[Path, typer.Argument(help="A .zarr scan.")],
-    method: Annotated[str, typer.Option(metavar="NAME", help="art, sirt, cgls, fdk, tv or a plugin.")] = "art",
+    method: Annotated[str, typer.Option(metavar="NAME", help="art, sirt, cgls, fdk, tv, mbir or a plugin.")] = "art",
     prior: Annotated[
         list[Path] | None, typer.Option(help="A part, a mesh or a good part's volume: reconstruct the difference.")
     ] = None,
     plan: Annotated[Path | None, typer.Option(help="Use only the scan's views that this plan holds.")] = None,
     iterations: Annotated[
-        int | None, typer.Option(help="Default: 3 for art, 50 for sirt, 30 for cgls, 15 for tv.")
+        int | None, typer.Option(help="Default: 3 for art, 50 for sirt, 30 for cgls, 15 for tv, 45 for mbir.")
     ] = None,
     voxel_size: VoxelSize = None,
     shape: Annotated[str | None, typer.Option(metavar="Z,Y,X", help="Voxels along each axis.")] = None,

@@ -14,12 +14,13 @@ app = typer.Typer()
 
 @app.command()
 def train(
-    kind: Annotated[str, typer.Argument(help="tokenizer, generator or selector.")],
+    kind: Annotated[str, typer.Argument(help="tokenizer, generator, selector or reconstructor.")],
     inputs: Annotated[
-        list[Path], typer.Argument(help="What to learn from: prepared datasets, or parts for a selector.")
+        list[Path],
+        typer.Argument(help="What to learn from: prepared datasets; parts for a selector; volumes for mbir."),
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model folder to write.")],
-    plugin: Annotated[str | None, typer.Option(help="Default: vqgan, gpt or ranking.")] = None,
+    plugin: Annotated[str | None, typer.Option(help="Default: vqgan, gpt, ranking or mbir.")] = None,
     preset: Annotated[str | None, typer.Option(help="Sizes and schedule, such as laptop, paper or tiny.")] = None,
     use: Annotated[
         list[Path] | None,

@@ -1,12 +1,17 @@
 """Both jobs on bundled inputs: `demo`."""
 
+import os
+import subprocess
+import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypedDict
 
+from ctsdk._base.errors import CtsdkError
 from ctsdk._base.paths import PathLike
-from ctsdk.chest import example_radiographs
-from ctsdk.chest.generating import generate
+from ctsdk._base.threads import CORES
 from ctsdk.geometry.ball import Ball
 from ctsdk.inspection.examining import examine
 from ctsdk.inspection.inspecting import inspect
@@ -62,13 +67,13 @@ def demo(output: PathLike = "ctsdk-demo", *, seed: int = 0, force: bool = False)
     started, paths = time.perf_counter(), {key: Path(output) / name for key, name in FILES.items()}
     for path in paths.values():
         check_replaceable(path, force)
-    part = phantom("heart-gear", output=paths["part"], force=force)
-    plan = select(part, VIEWS, seed=seed, output=paths["plan"], report=paths["plan_report"], force=force)
-    scan = simulate(part, plan, **MISPLACED, seed=seed, output=paths["scan"], force=force)
-    fitted: Any = examine(scan, part).registration
-    volume = reconstruct(scan, prior=fitted, output=paths["volume"], force=force)
-    found = inspect(scan, fitted, part_name=FILES["part"], report=paths["findings"], force=force)
-    generate(*example_radiographs(), seed=seed, output=paths["ct"], report=paths["ct_report"], force=force)
+    with _generating(paths["ct"], paths["ct_report"], seed, force):
+        part = phantom("heart-gear", output=paths["part"], force=force)
+        plan = select(part, VIEWS, seed=seed, output=paths["plan"], report=paths["plan_report"], force=force)
+        scan = simulate(part, plan, **MISPLACED, seed=seed, output=paths["scan"], force=force)
+        fitted: Any = examine(scan, part).registration
+        volume = reconstruct(scan, prior=fitted, output=paths["volume"], force=force)
+        found = inspect(scan, fitted, part_name=FILES["part"], report=paths["findings"], force=force)
 
     pore: Ball = part.defects[0]
     truth = part.attenuation(volume.metadata["effective_energy"])
@@ -91,3 +96,19 @@ def demo(output: PathLike = "ctsdk-demo", *, seed: int = 0, force: bool = False)
         "verdict": found.verdict,
         "defects": [defect.summary() for defect in found.defects],
     }
+
+
+@contextmanager
+def _generating(ct: Path, report: Path, seed: int, force: bool) -> Iterator[None]:
+    """The chest, in a process of its own, since compiling and much of the gear's work use only one core."""
+    call = f"seed={int(seed)}, output={str(ct)!r}, report={str(report)!r}, force={bool(force)}"
+    command = [sys.executable, "-Pc", f"import ctsdk; ctsdk.generate(*ctsdk.chest.example_radiographs(), {call})"]
+    threads = {"OMP_NUM_THREADS": str(max(CORES // 2, 1))}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | threads) as process:
+        try:
+            yield
+            message = process.communicate()[1].strip().rpartition("\n")[2]
+        finally:
+            process.kill()
+    if process.returncode:
+        raise CtsdkError(f"The chest CT could not be generated. {message}")

@@ -43,7 +43,8 @@ def compare(a: Volume | Part | PathLike, b: Volume | Part | PathLike, *, roi: An
     energy = next((v.metadata["effective_energy"] for v in volumes if "effective_energy" in v.metadata), None)
     if energy is None and len(volumes) == 1:
         raise CtsdkError(_why_no_energy(volumes[0]))
-    first, second = (item.attenuation(energy or 100.0) if isinstance(item, Part) else item for item in pair)
+    del item  # so that each part's memory is free once it has become a volume
+    first, second = (_as_volume(pair.pop(0), energy or 100.0) for _ in range(2))
     if first.unit and second.unit and first.unit != second.unit:
         raise CtsdkError(f"A volume in {first.unit} cannot be compared with one in {second.unit}.")
     if not all(np.isfinite([v.data.min(), v.data.max()]).all() for v in (first, second)):
@@ -57,6 +58,10 @@ def compare(a: Volume | Part | PathLike, b: Volume | Part | PathLike, *, roi: An
     if regions and not (first.placed or second.placed):
         raise CtsdkError("`roi` is in mm, but neither file gives a voxel size. Use .zarr, .nii.gz or .tif.")
     return measure(first.data, second.data, first.grid if first.placed else second.grid, regions)
+
+
+def _as_volume(item: Volume | Part, energy: float) -> Volume:
+    return item.attenuation(energy) if isinstance(item, Part) else item
 
 
 def _why_no_energy(volume: Volume) -> str:

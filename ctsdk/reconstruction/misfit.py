@@ -9,10 +9,11 @@ shapes, if that is above the noise in most of the detector.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, uniform_filter1d
+from scipy.ndimage import uniform_filter1d
 
 from ctsdk._base.binning import summed
 from ctsdk._base.errors import warn
+from ctsdk._base.filters import blur
 from ctsdk.data.scan import Scan
 from ctsdk.geometry.grid import Grid
 
@@ -39,7 +40,7 @@ def checked_misfit(scan: Scan, grid: Grid, project: Callable[[int], np.ndarray])
         images = np.where(weights > 0, [values - project(view), values], 0)
         squares += np.square(images).sum(axis=(1, 2), dtype=float)
         images = summed(images, block.tolist())
-        smooth = gaussian_filter(images, BLUR * np.maximum(voxel / block, 1), mode="nearest", axes=(1, 2))
+        smooth = blur(images, BLUR * np.maximum(voxel / block, 1))
         # What fdk leaves in a grid's corners, beyond the field of view, adds a broad haze.
         smooth[0] -= uniform_filter1d(smooth[0], smooth.shape[2] // 2 + 1, mode="reflect")
         noise = images[0] - np.roll(images[0], 1, axis=0 if len(images[0]) > 1 else 1)

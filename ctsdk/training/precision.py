@@ -9,7 +9,9 @@ def half_precision(device: torch.device, precision: str) -> torch.dtype | None:
         return None
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    # Intel's vector instructions for it are no faster than float32; only its matrix unit is. SSE4a tells an AMD.
+    has = torch.cpu.get_capabilities().get
+    native = device.type == "cpu" and (has("amx_bf16") or (has("avx512_bf16") and has("sse4a")))
     return torch.bfloat16 if native or precision == "mixed" else None
 
 

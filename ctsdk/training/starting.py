@@ -20,7 +20,7 @@ from ctsdk.io.outputs import staged
 from ctsdk.io.ownership import CHECKPOINT, MODEL_DESCRIPTION, TRAINING_STARTED
 from ctsdk.io.provenance import provenance
 
-DEFAULT_PLUGINS = {"tokenizer": "vqgan", "generator": "gpt", "selector": "ranking"}
+DEFAULT_PLUGINS = {"tokenizer": "vqgan", "generator": "gpt", "selector": "ranking", "reconstructor": "mbir"}
 
 
 @dataclass(frozen=True)
@@ -54,13 +54,13 @@ def train(
     device: str | None = None,
     scheduler: str | None = None,
 ) -> TrainingResult:
-    """Train a tokenizer, generator or selector. `TrainingJob` shows how to make a plugin trainable.
+    """Train a plugin. `TrainingJob` shows how to make one trainable.
 
     Args:
-        kind: "tokenizer", "generator" or "selector".
-        inputs: Prepared datasets; for a selector, parts.
+        kind: "tokenizer", "generator", "selector" or "reconstructor".
+        inputs: Prepared datasets; for a selector, parts; for a reconstructor, volumes.
         output: The model's folder.
-        plugin: A trainable plugin's name, or the object. Default: "vqgan", "gpt" or "ranking", by kind.
+        plugin: A trainable plugin's name, or the object. Default: "vqgan", "gpt", "ranking" or "mbir", by kind.
         preset: Which of the plugin's settings to start from. Default: its first.
         uses: Folders of trained models to build on.
         k: Short for a selector's setting of that name: the number of views.

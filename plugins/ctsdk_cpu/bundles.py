@@ -8,7 +8,7 @@ from numba import uintp
 
 from ctsdk_cpu.simd import LANES, any_set, inner_kernel, load, maximum, prefetch, store, transpose
 
-SLICES, ROWS = 16, 32
+SLICES, ROWS = 32, 16
 AHEAD = 8  # rows between asking for memory and using it; four times as many across x, where runs are short
 
 Box = tuple[int, int, int, int]  # the first slice and the one after the last, and the same for rows

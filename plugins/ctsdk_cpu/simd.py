@@ -131,11 +131,11 @@ def store(_: Any, array: Any, offset: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
-    """Ask for a cache line. An offset outside the array is harmless."""
+    """Fetch a line into the second cache, which can await more than the first. Any offset is harmless."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         address = builder.bitcast(_pointer(context, builder, array, *values), cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", address, _I32(0), _I32(3), _I32(1), returns=ir.VoidType())
+        _call(builder, "llvm.prefetch.p0", address, _I32(0), _I32(2), _I32(1), returns=ir.VoidType())
 
     return types.void(array, types.intp), generate
 
@@ -145,7 +145,9 @@ def _permuted(builder: Any, lanes: Any, index: Any) -> Any:
         return _call(builder, "llvm.x86.avx2.permps" if LANES == 8 else "llvm.x86.avx512.permvar.sf.512", lanes, index)
     index, picked = builder.and_(index, _INTS([LANES - 1] * LANES)), _FLOATS(None)
     for lane in map(_I32, range(LANES)):
-        picked = builder.insert_element(picked, builder.extract_element(lanes, builder.extract_element(index, lane)), lane)
+        picked = builder.insert_element(
+            picked, builder.extract_element(lanes, builder.extract_element(index, lane)), lane
+        )
     return picked
 
 

@@ -16,7 +16,9 @@ Nonnegative = Annotated[bool, Field(description="Raise negative voxels to 0 afte
 
 
 class IterativeOptions(ctsdk.Options):
-    soften: bool = Field(True, description="Blur edges that are sharper than the voxels can be, or they would ring.")
+    soften: bool = Field(
+        default=True, description="Blur edges that are sharper than the voxels can be, or they would ring."
+    )
 
 
 class Iterative(ctsdk.Reconstructor):

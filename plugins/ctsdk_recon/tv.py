@@ -30,9 +30,14 @@ SUBSETS = 8
 class TvOptions(IterativeOptions):
     iterations: Iterations = 15
     strength: float = Field(
-        1, ge=1e-6, le=1e6, description="Of the penalty, as a multiple of what the noise and the views call for."
+        default=1,
+        ge=1e-6,
+        le=1e6,
+        description="Of the penalty, as a multiple of what the noise and the views call for.",
     )
-    outside: float = Field(1, ge=1e-6, le=1, description="The share of the penalty in voxels that some views miss.")
+    outside: float = Field(
+        default=1, ge=1e-6, le=1, description="The share of the penalty in voxels that some views miss."
+    )
     nonnegative: Nonnegative = True
 
 
@@ -96,7 +101,7 @@ class Solver:
         self._read, self._random = rays.kept(prepared, scan), np.random.default_rng(0)
         self._subsets, self._windows = _subsets(views.directions(grid.center)), rays.voxel_windows(operator)
         self._duals, self._change = torch.zeros(views.shape, device=device), rays.first_volume(operator, None)
-        self._descend = Descent(grid, step, penalty)
+        self._descend, self._shape = Descent(grid, step, penalty), views.detector_shape
 
     @torch.no_grad()
     def run(self, iterations: int) -> torch.Tensor:
@@ -106,18 +111,20 @@ class Solver:
         visits = np.concatenate([self._random.permutation(len(self._subsets)) for _ in range(iterations)])
         with ctsdk.torch_threads(1):
             for subset in ctsdk.track([self._subsets[index] for index in visits], "Reconstructing"):
-                for batch in rays.batches(subset, duals.shape[1:]):
+                for batch in rays.batches(subset, self._shape):
                     (some, measured, steps, damping), old = self._read(batch), duals[list(batch)]
-                    duals[list(batch)] = new = some.forward(volume).sub_(measured).mul_(steps).add_(old).mul_(damping)
+                    new = some.forward(volume).sub_(measured).mul_(steps).add_(old).mul_(damping)
+                    duals[list(batch)] = new
                     some.spread(rays.averaged(new.sub_(old), self._windows[list(batch)]), out=change)
                 self._descend(volume, change, len(duals) / len(subset))
         return volume
 
-    def move_to(self, reference: torch.Tensor) -> None:
-        """Go on from this volume, and penalise the difference from it."""
+    def penalise(self, shares: torch.Tensor, reference: torch.Tensor | None = None) -> None:
+        """From now on, scale the penalty voxel by voxel. With a `reference`, go on from that volume."""
         if self.pull:
-            self.volume.copy_(reference)
-            self._descend.penalty = self._descend.penalty._replace(reference=_host(reference))
+            self._descend.penalty = self._descend.penalty._replace(shares=_host(shares), reference=_host(reference))
+            if reference is not None:
+                self.volume.copy_(reference)
 
 
 def _host(volume: torch.Tensor | None) -> np.ndarray:

@@ -34,7 +34,7 @@ class Penalty(NamedTuple):
 class Descent:
     def __init__(self, grid: ctsdk.Grid, step: float, penalty: Penalty) -> None:
         self.penalty, self._step = penalty, step
-        self._slopes = np.array([min(grid.voxel_size) / size * (n > 1) for size, n in zip(grid.voxel_size, grid.shape, strict=True)])
+        self._slopes = min(grid.voxel_size) / np.array(grid.voxel_size) * np.greater(grid.shape, 1)
         self._gradient, self._flows = np.zeros(grid.shape, float32), np.zeros((3, *grid.shape), float32)
         shares = min(max(grid.size // SHARE, 1), 8, grid.shape[0])
         self._spans = list(pairwise(np.linspace(0, grid.shape[0], shares + 1).astype(int).tolist()))

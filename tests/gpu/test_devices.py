@@ -25,7 +25,7 @@ def test_the_pretend_gpu_is_strict():
             mistake()
 
 
-@pytest.mark.parametrize("method", ["art", "sirt", "cgls", "fdk", "tv"])
+@pytest.mark.parametrize("method", ["art", "sirt", "cgls", "fdk", "tv", "mbir"])
 def test_each_reconstructor_gives_on_the_gpu_what_it_gives_on_the_cpu(method, pretend):
     contract, passes = ReconstructorContract(), None if method == "fdk" else 2
     scan = contract._scan()[::2]

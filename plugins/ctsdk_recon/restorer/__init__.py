@@ -1,0 +1,1 @@
+"""The learned prior of `mbir`, and its training."""

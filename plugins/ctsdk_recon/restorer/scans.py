@@ -1,0 +1,56 @@
+"""Random few-view scans of random objects."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+import ctsdk
+from ctsdk_recon.restorer.objects import log_uniform, random_object
+
+# In slices and voxels across. Slabs are wide for their cost.
+SLABS = [(16, 200), (24, 160), (24, 160), (32, 136), (48, 112)]
+CUBE = 80
+
+
+def random_scan(rng: np.random.Generator, real: Sequence[np.ndarray]) -> tuple[ctsdk.Scan, np.ndarray]:
+    """The scan, and the volume that it shows. Voxels are 1 mm wide."""
+    circle = rng.random() < 0.9
+    slices, width = SLABS[rng.integers(len(SLABS))] if circle else (CUBE, CUBE)
+    grid = ctsdk.Grid((slices, width, width))
+    truth = random_object(rng, grid.shape, real) + np.float32(1e-6)
+    views = _views(rng, grid, circle)
+    if rng.random() < 0.35:  # sharper than the method's own model can be
+        fine = truth.repeat(2, 0).repeat(2, 1).repeat(2, 2)
+        operator = ctsdk.projector(ctsdk.Grid(fine.shape, 0.5), views.subdivided(2), "cpu")
+        integrals = ctsdk.summed(operator.forward(fine), (2, 2)) / 4
+        # A true surface is sharper still, by up to the variance of two boxes a voxel wide.
+        side = rng.uniform(0, 1 / 12) / float(np.median(views.pixel_size_at(grid.center))) ** 2
+        integrals = ctsdk.convolved(integrals, [[-side, 1 + 2 * side, -side]] * 2)
+    else:
+        integrals = ctsdk.projector(grid, views, "cpu").forward(truth)
+    scale = log_uniform(rng, 0.8, 4.5) / float(integrals.max())
+    photons = log_uniform(rng, 1e4, 6e5) if rng.random() < 0.9 else log_uniform(rng, 1e3, 1e4)
+    counts = rng.poisson(photons * np.exp(-scale * integrals)).clip(1)
+    return ctsdk.Scan(-np.log(counts / photons).astype(np.float32), views, grid=grid), scale * truth
+
+
+def _views(rng: np.random.Generator, grid: ctsdk.Grid, circle: bool) -> ctsdk.Trajectory:
+    count = int(log_uniform(rng, 12, 30) if rng.random() < 0.8 else log_uniform(rng, 8, 150))
+    slices, width, _ = grid.shape
+    distance, pixel = width * log_uniform(rng, 2, 8), log_uniform(rng, 0.6, 1.2)
+    widening = distance / (distance - 0.87 * width)
+    across = math.ceil(1.45 * width * math.sqrt(widening) / pixel)
+    if not circle:
+        directions = rng.normal(size=(count, 3)) * 0.15 + ctsdk.fibonacci_sphere(count)
+        side = math.ceil(1.2 * across)
+        return ctsdk.Trajectory.facing(
+            directions, source_distance=distance, detector_distance=2 * distance, pixel_size=2 * pixel,
+            detector_shape=(side, side),
+        )  # fmt: skip
+    arc = rng.choice([360 if count % 2 else 180, 180, 360, rng.uniform(110, 200)], p=[0.6, 0.2, 0.12, 0.08])
+    angles = rng.uniform(0, 360) * (rng.random() < 0.6) + np.arange(count) * arc / count
+    return ctsdk.Trajectory.circle(
+        angles, source_to_isocenter=distance, source_to_detector=2 * distance, pixel_size=2 * pixel,
+        detector_shape=(math.ceil(slices * widening / pixel) + 4, across),
+    )  # fmt: skip
