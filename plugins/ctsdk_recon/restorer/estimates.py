@@ -22,6 +22,7 @@ from ctsdk_recon.tv import Solver, TvOptions
 
 REWEIGHTINGS = 4
 PLAIN = 2.5  # times the iterations of each later stage
+LONGEST_STAGE = 6  # iterations; more would fit the noise at edges, whose penalty is low, so they go to `plain`
 FLAT, WEIGHT = 0.25, 0.45  # ε and the numerator of w, in slopes of a typical edge
 EDGE_BLUR, SLOPE_BLUR = 0.7, 1.5  # voxels
 
@@ -37,9 +38,8 @@ class Estimates:
 
 
 def estimates(scan: ctsdk.Scan, operator: ctsdk.Operator, iterations: int, guess: Tensor | None = None) -> Estimates:
-    # The network is told how sharp the scan is, and takes the ringing out. Blurring the scan would lose detail.
-    grid, solver = operator.grid, Solver(scan, operator, TvOptions(soften=False), guess, None)
-    stage = max(round(iterations / (PLAIN + REWEIGHTINGS + 1)), 1)
+    grid, solver = operator.grid, Solver(scan, operator, TvOptions(), guess, None)
+    stage = min(max(round(iterations / (PLAIN + REWEIGHTINGS + 1)), 1), LONGEST_STAGE)
     plain = solver.run(max(iterations - (REWEIGHTINGS + 1) * stage, 1)).clone()
     for _ in range(REWEIGHTINGS):
         solver.penalise(_weights(solver.volume, grid))

@@ -10,24 +10,26 @@ from torch.nn import functional as F
 
 import ctsdk
 
-REAL_SHARE = 0.4
+REAL_SHARE = 0.45
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
 
 
-def random_object(rng: np.random.Generator, shape: tuple[int, ...], real: Sequence[np.ndarray]) -> np.ndarray:
-    """Values of the order of 1. `real` are volumes with cubic voxels, whose values are of that order too."""
+def random_object(
+    rng: np.random.Generator, shape: tuple[int, ...], real: Sequence[np.ndarray], ideal: bool
+) -> np.ndarray:
+    """Values of the order of 1, as are those of the `real` volumes. An `ideal` object has neither blur nor grain."""
     canvas = _Canvas(rng, shape)
-    if real and rng.random() < REAL_SHARE:
+    if real and not ideal and rng.random() < REAL_SHARE:
         canvas.copy(real[int(rng.integers(len(real)))])
         canvas.add_details(int(log_uniform(rng, 1, 20)) if rng.random() < 0.3 else 0)
         return canvas.values.numpy()
-    for index in range(rng.integers(2, 10)):
+    for index in range(rng.integers(1, 5) if ideal else rng.integers(2, 10)):
         canvas.add_body(index)
     canvas.add_details(int(log_uniform(rng, 3, 200)))
-    return canvas.as_measured()
+    return canvas.values.numpy() if ideal else canvas.as_measured()
 
 
 def _length(parts: Sequence[Tensor]) -> Tensor:

@@ -15,17 +15,17 @@ CUBE = 80
 
 def random_scan(rng: np.random.Generator, real: Sequence[np.ndarray]) -> tuple[ctsdk.Scan, np.ndarray]:
     """The scan, and the volume that it shows. Voxels are 1 mm wide."""
-    circle = rng.random() < 0.9
+    circle, ideal = rng.random() < 0.85, rng.random() < 0.3
     slices, width = SLABS[rng.integers(len(SLABS))] if circle else (CUBE, CUBE)
     grid = ctsdk.Grid((slices, width, width))
-    truth = random_object(rng, grid.shape, real) + np.float32(1e-6)
+    truth = random_object(rng, grid.shape, real, ideal) + np.float32(1e-6)
     views = _views(rng, grid, circle)
-    if rng.random() < 0.35:  # sharper than the method's own model can be
+    if rng.random() < (0.8 if ideal else 0.2):  # sharper than the method's own model can be
         fine = truth.repeat(2, 0).repeat(2, 1).repeat(2, 2)
         operator = ctsdk.projector(ctsdk.Grid(fine.shape, 0.5), views.subdivided(2), "cpu")
         integrals = ctsdk.summed(operator.forward(fine), (2, 2)) / 4
         # A true surface is sharper still, by up to the variance of two boxes a voxel wide.
-        side = rng.uniform(0, 1 / 12) / float(np.median(views.pixel_size_at(grid.center))) ** 2
+        side = rng.uniform(0.6 * ideal, 1) / 12 / float(np.median(views.pixel_size_at(grid.center))) ** 2
         integrals = ctsdk.convolved(integrals, [[-side, 1 + 2 * side, -side]] * 2)
     else:
         integrals = ctsdk.projector(grid, views, "cpu").forward(truth)
@@ -38,7 +38,7 @@ def random_scan(rng: np.random.Generator, real: Sequence[np.ndarray]) -> tuple[c
 def _views(rng: np.random.Generator, grid: ctsdk.Grid, circle: bool) -> ctsdk.Trajectory:
     count = int(log_uniform(rng, 12, 30) if rng.random() < 0.8 else log_uniform(rng, 8, 150))
     slices, width, _ = grid.shape
-    distance, pixel = width * log_uniform(rng, 2, 8), log_uniform(rng, 0.6, 1.2)
+    distance, pixel = width * log_uniform(rng, 2, 8), log_uniform(rng, 0.6, 1.2 if rng.random() < 0.75 else 3)
     widening = distance / (distance - 0.87 * width)
     across = math.ceil(1.45 * width * math.sqrt(widening) / pixel)
     if not circle:

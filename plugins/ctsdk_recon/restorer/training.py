@@ -86,7 +86,9 @@ def _case(rng: np.random.Generator, real: Sequence[np.ndarray]) -> Case:
     scan, truth = random_scan(rng, real)
     operator = ctsdk.projector(ctsdk.Grid(truth.shape), scan.views, "cpu")
     with ctsdk.show_progress(False):
-        return estimates(scan, operator, int(rng.choice([23, 30, 38]))), torch.from_numpy(truth)
+        return estimates(
+            scan, operator, int(rng.choice([23, 30, 45, 60], p=[0.35, 0.35, 0.24, 0.06]))
+        ), torch.from_numpy(truth)
 
 
 def _crop(stack: Tensor, rng: np.random.Generator) -> Tensor:
