@@ -9,13 +9,16 @@ from pydantic import Field
 import ctsdk
 from ctsdk_recon import rays
 from ctsdk_recon.iterative import Iterations
-from ctsdk_recon.restorer.estimates import estimates
+from ctsdk_recon.restorer.estimates import Estimates, estimates
 from ctsdk_recon.restorer.merging import merged
 from ctsdk_recon.restorer.network import Restorer
-from ctsdk_recon.tv import Tv
+from ctsdk_recon.tv import Solver, Tv, TvOptions
 
 BUNDLED = Path(__file__).parent / "restorer" / "weights"
 THINNEST = 8  # voxels; in fewer slices the network cannot tell structure from noise
+FIRM, LAST_ITERATIONS = 2, 4  # of the fit after the network; the first is a multiple of tv's penalty
+PORE_BOX = 5  # voxels; a pore that holds such a cube is too large to be lost
+PORE, SOLID = 0.6, 0.3  # a pore has less than this share of its surroundings, and those more than this of the level
 
 
 class MbirOptions(ctsdk.Options):
@@ -49,15 +52,37 @@ class Mbir(ctsdk.Reconstructor, ctsdk.Trainable):
 
     @torch.no_grad()
     def _solve(self, scan: ctsdk.Scan, operator: ctsdk.Operator, guess: torch.Tensor | None) -> torch.Tensor:
+        if min(operator.grid.shape) < THINNEST:
+            return Tv().reconstruct(scan, operator) if guess is None else Tv().refine(scan, operator, guess)
         rays.require_memory(self, operator, 1)
         ctsdk.training.describe(folder := self.options.model or BUNDLED, self.name)
         with torch.device("meta"):  # so that no random numbers are drawn
             network = Restorer()
         ctsdk.training.load_weights(folder, network.to_empty(device=operator.device))
-        found = estimates(scan, operator, self.options.iterations, guess)
-        return found.volumes[0] if min(operator.grid.shape) < THINNEST else merged(network, found)
+        solver = Solver(scan, operator, TvOptions(), guess)
+        found = estimates(solver, scan, operator, self.options.iterations)
+        restored = _best_between(solver, found.volumes[-1], merged(network, found))
+        # The scan has the last word on broad values, under a penalty that is too firm to let its noise back in.
+        solver.penalise(torch.full_like(restored, FIRM), restored)
+        return _with_pores(solver.run(LAST_ITERATIONS), found)
 
     def training(self, request: ctsdk.TrainingRequest) -> ctsdk.TrainingJob:
         from ctsdk_recon.restorer.training import RestorerJob
 
         return RestorerJob(request)
+
+
+def _best_between(solver: Solver, plain: torch.Tensor, restored: torch.Tensor) -> torch.Tensor:
+    """The mix that explains the scan best. It leans to tv's volume on an object that is as flat as tv assumes."""
+    start, middle, end = (solver.misfit(plain.lerp(restored, share)) for share in (0, 0.5, 1))
+    bend = 2 * (start + end - 2 * middle)
+    return plain.lerp(restored, min(max(0.5 + (start - end) / (2 * bend), 0), 1) if bend > 0 else 1)
+
+
+def _with_pores(volume: torch.Tensor, found: Estimates) -> torch.Tensor:
+    """Where tv shows a small pore or a crack, no brighter than tv: a learned prior must not hide a defect."""
+    from scipy.ndimage import grey_closing
+
+    plain = found.volumes[-1]
+    filled = torch.as_tensor(grey_closing(plain.cpu().numpy(), PORE_BOX), device=plain.device)
+    return torch.where((plain < PORE * filled) & (filled > SOLID * found.level), volume.minimum(plain), volume)

@@ -69,8 +69,8 @@ class Solver:
 
     @torch.no_grad()
     def __init__(
-        self, scan: ctsdk.Scan, operator: ctsdk.Operator, options: TvOptions, start: torch.Tensor | None,
-        reference: torch.Tensor | None,
+        self, scan: ctsdk.Scan, operator: ctsdk.Operator, options: TvOptions, start: torch.Tensor | None = None,
+        reference: torch.Tensor | None = None,
     ) -> None:  # fmt: skip
         grid, views, device = operator.grid, operator.views, operator.device
         # Noise is measured before it is blurred. A prior's projections suit the grid already.
@@ -101,7 +101,7 @@ class Solver:
         self._read, self._random = rays.kept(prepared, scan), np.random.default_rng(0)
         self._subsets, self._windows = _subsets(views.directions(grid.center)), rays.voxel_windows(operator)
         self._duals, self._change = torch.zeros(views.shape, device=device), rays.first_volume(operator, None)
-        self._descend, self._shape = Descent(grid, step, penalty), views.detector_shape
+        self._descend, self._scan = Descent(grid, step, penalty), raw
 
     @torch.no_grad()
     def run(self, iterations: int) -> torch.Tensor:
@@ -111,13 +111,26 @@ class Solver:
         visits = np.concatenate([self._random.permutation(len(self._subsets)) for _ in range(iterations)])
         with ctsdk.torch_threads(1):
             for subset in ctsdk.track([self._subsets[index] for index in visits], "Reconstructing"):
-                for batch in rays.batches(subset, self._shape):
+                for batch in rays.batches(subset, self._scan.views.detector_shape):
                     (some, measured, steps, damping), old = self._read(batch), duals[list(batch)]
                     new = some.forward(volume).sub_(measured).mul_(steps).add_(old).mul_(damping)
                     duals[list(batch)] = new
                     some.spread(rays.averaged(new.sub_(old), self._windows[list(batch)]), out=change)
                 self._descend(volume, change, len(duals) / len(subset))
         return volume
+
+    def misfit(self, volume: torch.Tensor) -> float:
+        """The weighted squares by which a volume's projections miss the scan, up to a factor.
+
+        The scan has half the blur of resolution matching: all of it would favour soft volumes, and none ringing ones.
+        """
+        total = 0.0
+        for subset in self._subsets if self.pull else []:
+            for batch in rays.batches(subset, self._scan.views.detector_shape):
+                some, matched, _, weights = self._read(batch)
+                measured = rays.read(self._scan, batch, some.device)[0].lerp_(matched, 0.5)
+                total += float(some.forward(volume).sub_(measured).mul_(weights).square_().sum())
+        return total
 
     def penalise(self, shares: torch.Tensor, reference: torch.Tensor | None = None) -> None:
         """From now on, scale the penalty voxel by voxel. With a `reference`, go on from that volume."""

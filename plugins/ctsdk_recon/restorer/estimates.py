@@ -23,6 +23,7 @@ from ctsdk_recon.tv import Solver, TvOptions
 REWEIGHTINGS = 4
 PLAIN = 2.5  # times the iterations of each later stage
 LONGEST_STAGE = 6  # iterations; more would fit the noise at edges, whose penalty is low, so they go to `plain`
+CHECK, TOLERANCE = 5, 0.1  # iterations, and the share by which they must lower the squared misfit
 FLAT, WEIGHT = 0.25, 0.45  # ε and the numerator of w, in slopes of a typical edge
 EDGE_BLUR, SLOPE_BLUR = 0.7, 1.5  # voxels
 
@@ -37,10 +38,10 @@ class Estimates:
     upright: int
 
 
-def estimates(scan: ctsdk.Scan, operator: ctsdk.Operator, iterations: int, guess: Tensor | None = None) -> Estimates:
-    grid, solver = operator.grid, Solver(scan, operator, TvOptions(), guess, None)
-    stage = min(max(round(iterations / (PLAIN + REWEIGHTINGS + 1)), 1), LONGEST_STAGE)
-    plain = solver.run(max(iterations - (REWEIGHTINGS + 1) * stage, 1)).clone()
+def estimates(solver: Solver, scan: ctsdk.Scan, operator: ctsdk.Operator, iterations: int) -> Estimates:
+    """`solver` is new, and ends at `fitted`."""
+    grid, stage = operator.grid, min(max(round(iterations / (PLAIN + REWEIGHTINGS + 1)), 1), LONGEST_STAGE)
+    plain = _settled(solver, max(iterations - (REWEIGHTINGS + 1) * stage, 1)).clone()
     for _ in range(REWEIGHTINGS):
         solver.penalise(_weights(solver.volume, grid))
         solver.run(stage)
@@ -55,6 +56,19 @@ def estimates(scan: ctsdk.Scan, operator: ctsdk.Operator, iterations: int, guess
     facts = np.log([count / 25, 6 * count / width, noise / 0.7 + 1e-9]).clip([-1.2, -1.2, -1.5], [1.8, 2, 2.2])
     softness = min(edge_blur(scan, grid) / MODEL_BLUR, 2) - 1
     return Estimates((fitted, sharp, plain), level, (*facts.tolist(), softness), upright)
+
+
+def _settled(solver: Solver, most: int) -> Tensor:
+    """Beyond tv's own iterations it goes on only while the misfit falls. After that it would fit the model's errors."""
+    usual = TvOptions().iterations
+    if most <= usual:
+        return solver.run(most)
+    before = solver.misfit(solver.run(usual - CHECK))
+    for done in range(usual - CHECK, most, CHECK):
+        if (now := solver.misfit(solver.run(min(CHECK, most - done)))) >= (1 - TOLERANCE) * before:
+            break
+        before = now
+    return solver.volume
 
 
 def _weights(volume: Tensor, grid: ctsdk.Grid) -> Tensor:

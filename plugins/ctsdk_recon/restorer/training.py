@@ -13,6 +13,7 @@ from ctsdk_recon.restorer.estimates import Estimates, estimates
 from ctsdk_recon.restorer.merging import in_tiles, merged
 from ctsdk_recon.restorer.network import Restorer
 from ctsdk_recon.restorer.scans import random_scan
+from ctsdk_recon.tv import Solver, TvOptions
 
 CHECKED = 6  # scans for validation
 CROP, CROPS = (24, 64, 64), 4  # the most voxels of one, and how many make an update
@@ -86,9 +87,8 @@ def _case(rng: np.random.Generator, real: Sequence[np.ndarray]) -> Case:
     scan, truth = random_scan(rng, real)
     operator = ctsdk.projector(ctsdk.Grid(truth.shape), scan.views, "cpu")
     with ctsdk.show_progress(False):
-        return estimates(
-            scan, operator, int(rng.choice([23, 30, 45, 60], p=[0.35, 0.35, 0.24, 0.06]))
-        ), torch.from_numpy(truth)
+        iterations = int(rng.choice([23, 30, 45, 60], p=[0.35, 0.35, 0.24, 0.06]))
+        return estimates(Solver(scan, operator, TvOptions()), scan, operator, iterations), torch.from_numpy(truth)
 
 
 def _crop(stack: Tensor, rng: np.random.Generator) -> Tensor:
