@@ -1,6 +1,8 @@
 """The `cpu` projector beside RTK, in one run: time per view, and error against exact line integrals.
 
-pip install ".[benchmark]" && python benchmarks/projector.py
+pip install ".[benchmark]" && python benchmarks/projector.py [ROWS]
+
+To time the AVX2 path on a processor with AVX-512, set NUMBA_CPU_NAME=haswell and NUMBA_CPU_FEATURES=+avx2,+fma.
 """
 
 import sys
@@ -65,5 +67,5 @@ if __name__ == "__main__":
         "Adjoint",
     ]
     print("|", " | ".join(header), "|\n|" + "---|" * len(header))
-    for case in CASES:
+    for case in CASES[: int(sys.argv[1]) if sys.argv[1:] else None]:
         print("|", " | ".join(row(*case)), "|", flush=True)

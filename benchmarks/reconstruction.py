@@ -21,7 +21,8 @@ SIDE, ATTENUATION = 102.4, 0.03  # mm, and 1/mm
 SHAPE = Ellipsoids(SIDE / 2)
 # By voxels along a side: each method's views and iterations. They are few, as RTK takes long.
 CASES = {
-    256: {"art": (32, 2), "sirt": (24, 3), "fdk": (180, None)},
+    300: {"fdk": (180, None)},
+    256: {"art": (32, 2), "sirt": (24, 3)},
     128: {"art": (60, 3), "sirt": (30, 10), "fdk": (240, None)},
 }
 
