@@ -159,7 +159,11 @@ def _projected(volume: Volume, scan: Scan, backend: Backend, depth: int) -> dict
     """The views of a stored volume that its misfit needs."""
     chosen = checked_views(scan)
     views, total = scan.part_views[chosen], np.zeros((len(chosen), *scan.views.detector_shape), np.float32)
+    slab = np.empty((depth, *volume.grid.shape[1:]), np.float32)
     for first in track(range(0, volume.grid.shape[0], depth), "Checking"):
-        some = (slice(first, first + depth), slice(None), slice(None))
-        total += backend(volume.grid[some], views).forward(volume.data[some])
+        grid = volume.grid[first : first + depth, :, :]
+        values = slab[: grid.shape[0]]
+        for y in range(0, grid.shape[1], SLAB):  # a row of chunks at a time, as zarr holds several copies of each
+            values[:, y : y + SLAB] = volume.data[first : first + depth, y : y + SLAB]
+        total += backend(grid, views).forward(values)
     return dict(zip(chosen, total, strict=True))
