@@ -1,5 +1,5 @@
 #!/bin/sh
-# The recipe of mbir's bundled weights, about 40 minutes on two cores. docs/model-card.md lists the scans.
+# The recipe of mbir's bundled weights, about an hour on two cores. docs/model-card.md lists the scans.
 #
 #   examples/train_mbir.sh CT_FOLDER RUN_FOLDER
 #
@@ -8,12 +8,6 @@ set -eu
 scans=$1 run=$2
 export OMP_NUM_THREADS=1 NUMBA_NUM_THREADS=1  # one core learns, and the other makes the scans
 
-train() {
-    awk -F, -v folder="$scans" '$2 == "train" { print folder "/" $1 }' "$scans/patients.csv" | tr '\n' '\0' |
-        xargs -0 ctsdk train reconstructor --resume "$@"
-}
-
-# A rerun differs a little: the bundled weights' first part had no ideal objects, and no resolution matching.
-train -o "$run/first"
-train -o "$run/mbir" --use "$run/first" --seed 1 --set mbir.steps=16
-cp "$run/mbir/model.json" "$run/mbir/weights.safetensors" plugins/ctsdk_recon/restorer/weights
+awk -F, -v folder="$scans" '$2 == "train" { print folder "/" $1 }' "$scans/patients.csv" | tr '\n' '\0' |
+    xargs -0 ctsdk train reconstructor -o "$run" --resume
+cp "$run/model.json" "$run/weights.safetensors" plugins/ctsdk_recon/restorer/weights

@@ -52,7 +52,7 @@ class Rtk:
 
     def fdk(self, projections):
         """For a full circle about y."""
-        return self._reconstruct(RTK.FDKConeBeamReconstructionFilter[IMAGE], projections)
+        return self._reconstruct(RTK.FDKConeBeamReconstructionFilter[IMAGE, IMAGE, itk.F], projections)
 
     def forward(self, volume):
         out = np.zeros(self.views.shape, np.float32)  # RTK's filters work in place

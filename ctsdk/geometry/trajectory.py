@@ -225,10 +225,10 @@ class Trajectory:
 
         The depth is 0 at the source and 1 at the detector; it is one over the magnification.
         """
-        rays = np.atleast_2d(points)[None] - self.source[:, None]
-        scaled = rays @ np.linalg.inv(self.frames).transpose(0, 2, 1)
+        # With the points along the last axis, where NumPy's loops are long.
+        scaled = np.linalg.inv(self.frames) @ (np.ascontiguousarray(np.atleast_2d(points).T) - self.source[:, :, None])
         with np.errstate(divide="ignore", invalid="ignore"):
-            return scaled[..., :2] / scaled[..., 2:], scaled[..., 2]
+            return (scaled[:, :2] / scaled[:, 2:]).mT, scaled[:, 2]
 
     def sees(self, points: ArrayLike) -> np.ndarray:
         """For each view, whether all of `points` lie in front of the source and land on the detector."""

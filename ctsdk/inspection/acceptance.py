@@ -95,7 +95,7 @@ class Acceptance:
 
     def __init__(self, criteria: Criteria, defects: Sequence[Defect], searched: Searched) -> None:
         self.defects, self.broken, self.doubts = list(defects), list[str](), list[str]()
-        self._criteria, self._zones, self._searched = criteria, criteria.zones(), searched
+        self._zones, self._searched = criteria.zones(), searched
         self._bodies, self._diameters = Bodies(defects), np.array([defect.diameter for defect in defects])
         for zone in self._zones:
             if not volume_within([zone.roi], searched.in_part, searched.bounds) and searched.volume is not None:

@@ -62,6 +62,27 @@ def turn(images: np.ndarray, columns: np.ndarray, flipped: bool) -> None:
 
 
 @inner_kernel
+def _add_alike(
+    columns: np.ndarray, column: int, row: float, step: float, near: float, far: float, tile: np.ndarray, first: int,
+    count: int,
+) -> None:  # fmt: skip
+    """Where pixels are about as far apart as voxels, three shifted runs hold all. Below AVX-512, picking is slow."""
+    drift, stride, pitch = step - float32(1), step * float32(LANES), columns.shape[1]
+    lowest = min(drift * float32(LANES - 1), float32(0))
+    offsets, row = ramp() * drift - (lowest + float32(1)), row + lowest
+    for at in range(first, first + count, LANES):
+        base = int32(row)
+        left, off = column + base, offsets + (row - float32(base))
+        prefetch(columns, left + columns.size)
+        before = near * load(columns, left) + far * load(columns, left + pitch)
+        here = near * load(columns, left + 1) + far * load(columns, left + pitch + 1)
+        after = near * load(columns, left + 2) + far * load(columns, left + pitch + 2)
+        ahead = maximum(off, 0.0)
+        store(tile, at, load(tile, at) + here + ahead * (after - here) + (ahead - off) * (before - here))
+        row += stride
+
+
+@inner_kernel
 def _add_view(columns: np.ndarray, rows: int, places: np.ndarray, count: int, tile: np.ndarray) -> None:
     """Add `count` voxels of each line of a tile. `places` are from `_locate`."""
     pitch, last, lanes = columns.shape[1], float32(rows - 1), ramp()
@@ -71,6 +92,9 @@ def _add_view(columns: np.ndarray, rows: int, places: np.ndarray, count: int, ti
             continue
         column, offsets, stride = int32(places[4, line]) * pitch, lanes * step, step * float32(LANES)
         inside = row >= 0 and row + step * float32(count + LANES) <= last
+        if inside and LANES < 16 and abs(step - float32(1)) * float32(LANES - 1) < 1 and row >= 1:
+            _add_alike(columns, column, row, step, near, far, tile, line * RUN, count)
+            continue
         for at in range(line * RUN, line * RUN + count, LANES):
             if inside:
                 base = int32(row)

@@ -38,7 +38,7 @@ class Mbir(ctsdk.Reconstructor, ctsdk.Trainable):
 
     name = "mbir"
     volumes = 16
-    presets: ClassVar = {"laptop": MbirSettings(steps=32, validate_every=32, checkpoint_every=1, precision="float32")}
+    presets: ClassVar = {"laptop": MbirSettings(steps=72, validate_every=72, checkpoint_every=1, precision="float32")}
     options: MbirOptions
 
     def reconstruct(

@@ -55,7 +55,10 @@ def estimates(solver: Solver, scan: ctsdk.Scan, operator: ctsdk.Operator, iterat
     # No further out than the training went.
     facts = np.log([count / 25, 6 * count / width, noise / 0.7 + 1e-9]).clip([-1.2, -1.2, -1.5], [1.8, 2, 2.2])
     softness = min(edge_blur(scan, grid) / MODEL_BLUR, 2) - 1
-    return Estimates((fitted, sharp, plain), level, (*facts.tolist(), softness), upright)
+    # How well the scan bears blurred and sharpened edges tells which kind the object has.
+    fits = np.log([solver.misfit(volume) + 1e-30 for volume in (plain, soft, sharp)])
+    borne = np.arcsinh(5 * (fits[1:] - fits[0])).clip(-2, 3)
+    return Estimates((fitted, sharp, plain), level, (*facts.tolist(), softness, *borne.tolist()), upright)
 
 
 def _settled(solver: Solver, most: int) -> Tensor:

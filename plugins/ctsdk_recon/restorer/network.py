@@ -1,7 +1,6 @@
 """A 3D U-Net that makes one better volume of three estimates.
 
-It has no biases, so a volume of twice the attenuation gives twice the result. Tensors are (z, y, x, channel), and z is
-the axis that the views surround.
+Tensors are (z, y, x, channel), and z is the axis that the views surround.
 """
 
 import math
@@ -13,7 +12,7 @@ from torch.nn import functional as F
 import ctsdk
 
 CELL = (4, 8, 8)  # voxels in a cell of the coarsest level
-INPUTS, FACTS = 26, 4
+INPUTS, FACTS = 26, 6
 FINE, MIDDLE, COARSE = 32, 64, 96  # channels
 CUBE, SQUARE = (2, 2, 2), (1, 2, 2)  # streaks lie across z, so the coarsest level looks only along slices
 
@@ -69,8 +68,12 @@ class Restorer(nn.Module):
         self.back, self.merged = nn.Linear(COARSE, 4 * MIDDLE, bias=False), _Block(MIDDLE)
         self.up = nn.Linear(MIDDLE, 8 * FINE, bias=False)
         self.last, self.head = _Conv(FINE, FINE), nn.Linear(FINE, 8, bias=False)
+        # How far to go from the first estimate to each other one: in each voxel, and in the whole scan.
+        self.gates = nn.Linear(FINE, 16, bias=False)
+        self.overall = nn.Sequential(nn.Linear(FACTS, 16), nn.Tanh(), last := nn.Linear(16, 2))
         nn.init.orthogonal_(self.own.weight)
-        nn.init.zeros_(self.head.weight)
+        for weight in self.head.weight, self.gates.weight, last.weight, last.bias:
+            nn.init.zeros_(weight)
 
     def forward(self, volumes: Tensor, facts: Tensor) -> Tensor:
         """`volumes` are those of `Estimates`, over their level. Their sides are whole CELLs."""
@@ -87,4 +90,5 @@ class Restorer(nn.Module):
         middle = self.merged(middle + _unfolded(self.back(coarse), SQUARE), facts)
         fine = fine + _unfolded(self.up(middle), CUBE)
         fine = _rectified(self.last(fine, facts)) + fine
-        return volumes[0] + 0.2 * _unfolded(self.head(fine), CUBE).squeeze(-1)
+        gates = (self.gates(fine) + self.overall(facts).repeat_interleave(8)).tanh() * inputs[..., 10:]
+        return volumes[0] + _unfolded(0.2 * self.head(fine) + (gates[..., :8] + gates[..., 8:]) / 5, CUBE).squeeze(-1)

@@ -20,15 +20,18 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 def random_object(
     rng: np.random.Generator, shape: tuple[int, ...], real: Sequence[np.ndarray], ideal: bool
 ) -> np.ndarray:
-    """Values of the order of 1, as are those of the `real` volumes. An `ideal` object has neither blur nor grain."""
-    canvas = _Canvas(rng, shape)
+    """Values of the order of 1, as are those of the `real` volumes.
+
+    An `ideal` object has neither blur nor grain, and comes on voxels of half the size.
+    """
+    canvas = _Canvas(rng, shape, zoom=2 if ideal else 1)
     if real and not ideal and rng.random() < REAL_SHARE:
         canvas.copy(real[int(rng.integers(len(real)))])
         canvas.add_details(int(log_uniform(rng, 1, 20)) if rng.random() < 0.3 else 0)
         return canvas.values.numpy()
     for index in range(rng.integers(1, 5) if ideal else rng.integers(2, 10)):
         canvas.add_body(index)
-    canvas.add_details(int(log_uniform(rng, 3, 200)))
+    canvas.add_details(int(log_uniform(rng, 3, 60 if ideal else 200)))
     return canvas.values.numpy() if ideal else canvas.as_measured()
 
 
@@ -39,7 +42,8 @@ def _length(parts: Sequence[Tensor]) -> Tensor:
 class _Canvas:
     """Shapes are signed distances in voxels, painted over one another."""
 
-    def __init__(self, rng: np.random.Generator, shape: tuple[int, ...]) -> None:
+    def __init__(self, rng: np.random.Generator, shape: tuple[int, ...], zoom: int) -> None:
+        self._zoom, shape = zoom, tuple(zoom * size for size in shape)
         self._rng, self._shape, self._width = rng, shape, max(shape)
         self.values = torch.zeros(shape)
         axes = [torch.arange(size) - (size - 1) / 2 for size in shape]
@@ -79,7 +83,7 @@ class _Canvas:
         if rng.random() < 0.35:
             filling = self._material(empty=0.6) * (1 - (pattern := self._pattern())) + self._material() * pattern
         if rng.random() < 0.35:
-            wall = (distance + log_uniform(rng, 1, 10) + 0.5).clamp(0, 1)
+            wall = (distance + self._zoom * log_uniform(rng, 1, 10) + 0.5).clamp(0, 1)
             filling = filling * (rng.random() < 0.7) * (1 - wall) + self._material() * wall
         self.values += inside * (filling - self.values)
 
@@ -88,7 +92,7 @@ class _Canvas:
         rng, spots = self._rng, torch.nonzero(self.values[::2, ::2, ::2] > 0.1).numpy() * 2
         for _ in range(count if len(spots) else 0):
             spot = spots[rng.integers(len(spots))]
-            radii = log_uniform(rng, 0.9, 6) * np.exp(rng.normal(0, 0.15, 3))
+            radii = self._zoom * log_uniform(rng, 0.9, 6) * np.exp(rng.normal(0, 0.15, 3))
             if rng.random() < 0.35:
                 radii = radii * rng.permutation(
                     [log_uniform(rng, 2, 10), log_uniform(rng, 0.3, 4), rng.uniform(0.3, 1)]
@@ -150,7 +154,8 @@ class _Canvas:
 
     def _pattern(self) -> Tensor:
         """From 0 to 1: grains, sheets, vessels, or a lattice of walls or struts."""
-        rng, size, half = self._rng, log_uniform(self._rng, 5, 45), log_uniform(self._rng, 0.5, 2.5)
+        rng = self._rng
+        size, half = self._zoom * log_uniform(rng, 5, 45), self._zoom * log_uniform(rng, 0.5, 2.5)
         if (kind := rng.integers(5)) < 3:
             fields = [self._field(size) - rng.normal(0, 0.5) for _ in range(1 + (kind == 2))]
             distances = [f / _length(torch.gradient(f)).clamp(min=1e-4) for f in fields]

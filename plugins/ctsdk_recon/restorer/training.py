@@ -35,17 +35,18 @@ class RestorerJob(ctsdk.TrainingJob):
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
         rate, named = self._settings.learning_rate, list(self.model.named_parameters())
-        gains, weights = ([p for name, p in named if name.endswith(kind)] for kind in ("gains", "weight"))
+        small = {name for name, _ in named if name.endswith("gains") or name.startswith("overall")}
+        gains, weights = ([p for name, p in named if (name in small) == kind] for kind in (True, False))
         return {"gains": torch.optim.Adam(gains, 2 * rate), "weights": ctsdk.training.Muon(weights, rate, 0.02)}
 
     def rate(self, step: int) -> float:
         return min(0.5 * (step + 1), 1 - step / self.steps)
 
     def step(self, step: int, rng: np.random.Generator, updater: ctsdk.Updater) -> dict[str, float]:
-        """The loss is the squared error as a share of that of `fitted`, so that a decibel counts alike in all scans."""
+        """The loss is the squared error over the best estimate's, so that a decibel counts alike in all scans."""
         cases = [case for _, _, case in updater.drawn(self._settings.batch, self._draw, self._settings.workers)]
         stacks = [torch.stack([*found.volumes, truth]).to(self._device) / found.level for found, truth in cases]
-        errors = [float((stack[0] - stack[-1]).square().mean()) + 1e-5 for stack in stacks]
+        errors = [float((stack[:-1] - stack[-1]).square().mean((1, 2, 3)).min()) + 1e-5 for stack in stacks]
         before, after = 0.0, 0.0
         for _ in range(self._settings.updates):
             for index in rng.permutation(len(cases))[:CROPS]:
@@ -54,7 +55,7 @@ class RestorerJob(ctsdk.TrainingJob):
                 loss = (restored - crop[-1]).square().mean() / errors[index]
                 updater.backward(loss / CROPS)
                 before, after = (
-                    before + float((crop[0] - crop[-1]).square().mean()) / errors[index],
+                    before + float((crop[2] - crop[-1]).square().mean()) / errors[index],
                     after + loss.item(),
                 )
             updater.apply()
