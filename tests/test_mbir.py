@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import ctsdk
-from ctsdk_recon import variation
+from ctsdk_recon import mbir, variation
 from ctsdk_recon.restorer import merging
 from truth import Ellipsoids, circle, error, exact_scan
 
@@ -40,8 +40,8 @@ def test_it_is_well_above_tv_on_a_test_patient(real_data):
 
 def test_it_shows_each_pore_that_tv_shows_and_invents_none(volumes):
     cores = [ctsdk.Ball(*center, radius).distances(GRID) < 0 for center, radius in PORES]
-    tv, mbir = ({n for n, core in enumerate(cores) if volumes[method][core].min() < 0.01} for method in volumes)
-    assert tv and tv <= mbir
+    tv, ours = ({n for n, core in enumerate(cores) if volumes[method][core].min() < 0.01} for method in volumes)
+    assert tv and tv <= ours
     assert volumes["mbir"][TRUTH > 0.0199].min() > 0.01
 
 
@@ -73,10 +73,10 @@ def test_it_draws_no_random_numbers(scan):
 
 
 @pytest.mark.slow
-def test_it_learns_from_volumes_and_uses_the_result(scan, volumes, tmp_path):
+def test_it_trains_on_from_volumes_and_uses_the_result(scan, volumes, tmp_path):
     path = ctsdk.save(ctsdk.Volume(TRUTH, GRID), tmp_path / "casting.zarr")
     options = {"mbir.steps": 2, "mbir.batch": 3, "mbir.updates": 12, "mbir.workers": 0}
-    result = ctsdk.train("reconstructor", path, tmp_path / "model", plugin="mbir", options=options)
+    result = ctsdk.train("reconstructor", path, tmp_path / "model", uses=[mbir.BUNDLED], options=options)
     assert result.history[-1]["loss"] < 1
     own = ctsdk.reconstruct(scan, "mbir", options={"mbir.model": result.model}).data
     assert error(own, TRUTH) < 0.2 and not np.array_equal(own, volumes["mbir"])

@@ -12,11 +12,10 @@ from ctsdk_recon.iterative import Iterations
 from ctsdk_recon.restorer.estimates import Estimates, estimates
 from ctsdk_recon.restorer.merging import merged
 from ctsdk_recon.restorer.network import Restorer
-from ctsdk_recon.tv import Solver, Tv, TvOptions
+from ctsdk_recon.tv import Tv
 
 BUNDLED = Path(__file__).parent / "restorer" / "weights"
 THINNEST = 8  # voxels; in fewer slices the network cannot tell structure from noise
-FIRM, LAST_ITERATIONS = 2, 4  # of the fit after the network; the first is a multiple of tv's penalty
 PORE_BOX = 5  # voxels; a pore that holds such a cube is too large to be lost
 PORE, SOLID = 0.6, 0.3  # a pore has less than this share of its surroundings, and those more than this of the level
 
@@ -59,24 +58,13 @@ class Mbir(ctsdk.Reconstructor, ctsdk.Trainable):
         with torch.device("meta"):  # so that no random numbers are drawn
             network = Restorer()
         ctsdk.training.load_weights(folder, network.to_empty(device=operator.device))
-        solver = Solver(scan, operator, TvOptions(), guess)
-        found = estimates(solver, scan, operator, self.options.iterations)
-        restored = _best_between(solver, found.volumes[-1], merged(network, found))
-        # The scan has the last word on broad values, under a penalty that is too firm to let its noise back in.
-        solver.penalise(torch.full_like(restored, FIRM), restored)
-        return _with_pores(solver.run(LAST_ITERATIONS), found)
+        found = estimates(scan, operator, self.options.iterations, guess)
+        return _with_pores(merged(network, found), found)
 
     def training(self, request: ctsdk.TrainingRequest) -> ctsdk.TrainingJob:
         from ctsdk_recon.restorer.training import RestorerJob
 
         return RestorerJob(request)
-
-
-def _best_between(solver: Solver, plain: torch.Tensor, restored: torch.Tensor) -> torch.Tensor:
-    """The mix that explains the scan best. It leans to tv's volume on an object that is as flat as tv assumes."""
-    start, middle, end = (solver.misfit(plain.lerp(restored, share)) for share in (0, 0.5, 1))
-    bend = 2 * (start + end - 2 * middle)
-    return plain.lerp(restored, min(max(0.5 + (start - end) / (2 * bend), 0), 1) if bend > 0 else 1)
 
 
 def _with_pores(volume: torch.Tensor, found: Estimates) -> torch.Tensor:

@@ -13,6 +13,7 @@ import ctsdk
 
 MODEL_BLUR = 0.3  # voxels²: the variance by which an edge is blurred on its way through voxels and projector
 STRETCH = 16  # voxels: the length of the pieces of rows and columns in which edges are measured
+MEAN = 1.35  # over the median, of the noise's power in a band of two neighbouring frequencies
 VIEWS, LINES = 12, 64  # that are looked at
 
 
@@ -34,16 +35,19 @@ def resolution_matched(scan: ctsdk.Scan, grid: ctsdk.Grid, share: float = 1) -> 
     return ctsdk.derived_scan(scan, read)
 
 
-def edge_blur(scan: ctsdk.Scan, grid: ctsdk.Grid) -> float:
+def edge_blur(scan: ctsdk.Scan, grid: ctsdk.Grid, less_noise: bool = False) -> float:
     """The variance, in voxels², of the blur of the clearest edges.
 
     The shadow of a curved surface rises as a square root, whose power falls with the cube of the frequency. What the
-    highest frequencies lack beyond that is blur.
+    highest frequencies lack beyond that is blur. Noise makes faint edges seem sharp, unless `less_noise` is set; that
+    suits resolution matching, which costs little where the finest detail is noise.
     """
     voxel = _voxel_in_pixels(scan, grid)
     views = np.unique(np.linspace(0, len(scan) - 1, VIEWS).astype(int)).tolist()
     images = np.array([np.where(weights > 0, values, np.nan) for values, weights in map(scan.read, views)])
-    found = [_blur_along(lines, size) for lines, size in zip((images.swapaxes(1, 2), images), voxel, strict=True)]
+    found = [
+        _blur_along(lines, size, less_noise) for lines, size in zip((images.swapaxes(1, 2), images), voxel, strict=True)
+    ]
     # An edge looks far softer along lines that cross it at a slant, and a flat face seen edge-on a little sharper.
     return harmonic_mean([blur for blur in found if blur is not None] or [1.0])
 
@@ -53,7 +57,7 @@ def _voxel_in_pixels(scan: ctsdk.Scan, grid: ctsdk.Grid) -> np.ndarray:
     return min(grid.voxel_size) / np.median(scan.part_views.pixel_size_at(grid.center), axis=0)
 
 
-def _blur_along(images: np.ndarray, voxel: float) -> float | None:
+def _blur_along(images: np.ndarray, voxel: float, less_noise: bool) -> float | None:
     length = round(STRETCH * max(voxel, 1))
     if images.shape[2] < length:
         return None
@@ -67,13 +71,19 @@ def _blur_along(images: np.ndarray, voxel: float) -> float | None:
     clearest = np.argsort(low * np.exp(-pieces.max(axis=1).clip(0, 12)))[
         -max(len(pieces) // 400, min(len(pieces) // 50, 20), 1) :
     ]
-    if not low[clearest].sum() > 0:
+    # Most pieces hold only noise, whose power grows as the photons dwindle.
+    dimming = np.exp(pieces.clip(0, 12)).mean(axis=1)
+    low, high = (
+        band[clearest].sum() - less_noise * MEAN * np.median(band / dimming) * dimming[clearest].sum()
+        for band in (low, high)
+    )
+    if not low > 0:
         return None
     blurs, frequencies = np.linspace(0, 2 * MODEL_BLUR, 25), 2 * np.pi * bands / length
     aliases = np.abs(frequencies[..., None] + 2 * np.pi * np.arange(-3, 4))
     spectra = (np.exp(-blurs[:, None, None, None] * (aliases * voxel) ** 2) / aliases**3).sum(axis=3)
     expected = (spectra * np.sin(frequencies / 2) ** 4).sum(axis=2)
-    return float(np.interp(-high[clearest].sum() / low[clearest].sum(), -expected[:, 1] / expected[:, 0], blurs))
+    return float(np.interp(-high / low, -expected[:, 1] / expected[:, 0], blurs))
 
 
 def _kernel(variance: float) -> list[float]:

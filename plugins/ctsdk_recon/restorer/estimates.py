@@ -38,8 +38,8 @@ class Estimates:
     upright: int
 
 
-def estimates(solver: Solver, scan: ctsdk.Scan, operator: ctsdk.Operator, iterations: int) -> Estimates:
-    """`solver` is new, and ends at `fitted`."""
+def estimates(scan: ctsdk.Scan, operator: ctsdk.Operator, iterations: int, guess: Tensor | None = None) -> Estimates:
+    solver = Solver(scan, operator, TvOptions(), guess)
     grid, stage = operator.grid, min(max(round(iterations / (PLAIN + REWEIGHTINGS + 1)), 1), LONGEST_STAGE)
     plain = _settled(solver, max(iterations - (REWEIGHTINGS + 1) * stage, 1)).clone()
     for _ in range(REWEIGHTINGS):
@@ -54,7 +54,7 @@ def estimates(solver: Solver, scan: ctsdk.Scan, operator: ctsdk.Operator, iterat
     noise = solver.pull / (level * min(grid.voxel_size))  # in voxels of material
     # No further out than the training went.
     facts = np.log([count / 25, 6 * count / width, noise / 0.7 + 1e-9]).clip([-1.2, -1.2, -1.5], [1.8, 2, 2.2])
-    softness = min(edge_blur(scan, grid) / MODEL_BLUR, 2) - 1
+    softness = min(edge_blur(scan, grid, less_noise=True) / MODEL_BLUR, 2) - 1
     # How well the scan bears blurred and sharpened edges tells which kind the object has.
     fits = np.log([solver.misfit(volume) + 1e-30 for volume in (plain, soft, sharp)])
     borne = np.arcsinh(5 * (fits[1:] - fits[0])).clip(-2, 3)

@@ -13,7 +13,6 @@ from ctsdk_recon.restorer.estimates import Estimates, estimates
 from ctsdk_recon.restorer.merging import in_tiles, merged
 from ctsdk_recon.restorer.network import Restorer
 from ctsdk_recon.restorer.scans import random_scan
-from ctsdk_recon.tv import Solver, TvOptions
 
 CHECKED = 6  # scans for validation
 CROP, CROPS = (24, 64, 64), 4  # the most voxels of one, and how many make an update
@@ -89,7 +88,7 @@ def _case(rng: np.random.Generator, real: Sequence[np.ndarray]) -> Case:
     operator = ctsdk.projector(ctsdk.Grid(truth.shape), scan.views, "cpu")
     with ctsdk.show_progress(False):
         iterations = int(rng.choice([23, 30, 45, 60], p=[0.35, 0.35, 0.24, 0.06]))
-        return estimates(Solver(scan, operator, TvOptions()), scan, operator, iterations), torch.from_numpy(truth)
+        return estimates(scan, operator, iterations), torch.from_numpy(truth)
 
 
 def _crop(stack: Tensor, rng: np.random.Generator) -> Tensor:
