@@ -37,7 +37,7 @@ from ctsdk.reconstruction.misfit import checked_misfit, checked_views
 from ctsdk.reconstruction.support import estimate_support
 from ctsdk.reconstruction.surroundings import without_surroundings
 
-SLAB_VOXELS = 2**28  # 1 GiB. Each slab reads the scan anew, so they are large
+SLAB_VOXELS = 2**27  # half a GiB. Each slab reads the scan anew, so they are large
 TASKS = 8  # at least, for a cluster
 GUESS_SIDE = 128
 
