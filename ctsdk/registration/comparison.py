@@ -18,12 +18,14 @@ LEAST_PRIMARY = 0.1  # of a ray's signal; the scatter is not known better than t
 class Difference:
     """`excess` is the mm of the main material that each ray met beyond the model's `paths`.
 
-    `weights` are one over its variance, from noise and from the model's errors at edges.
+    `weights` are one over its variance, from noise and from the model's errors at edges. `doubt` is the share of
+    the second.
     """
 
     paths: np.ndarray
     excess: np.ndarray
     weights: np.ndarray
+    doubt: np.ndarray
 
 
 def difference(registration: Registration, indices: np.ndarray, level: Level) -> Difference:
@@ -33,7 +35,7 @@ def difference(registration: Registration, indices: np.ndarray, level: Level) ->
     exposure = Exposure(
         level, registration.response, unbiased(curve(paths), level, model.voxel), curve.ceiling, offsets
     )
-    excess, weights, primaries = np.empty_like(level.images), np.empty_like(level.images), exposure.primary
+    (excess, weights, doubt), primaries = (np.empty_like(level.images) for _ in range(3)), exposure.primary
     for view, (image, alive, predicted) in enumerate(zip(level.images, level.alive, exposure.predicted, strict=True)):
         left = (image - predicted - np.float32(offsets[view])) * alive
         # The noise follows from the model where it can, since weights that follow the noise would bias it.
@@ -44,15 +46,15 @@ def difference(registration: Registration, indices: np.ndarray, level: Level) ->
         slopes = [np.gradient(predicted, axis=axis) for axis in (0, 1) if predicted.shape[axis] > 1]
         left -= _explained(left, np.stack([*shading[1:], *slopes]), variance, usable)
         edges = blur(shading[1] ** 2, 0.7)
-        variance = (
-            registration.coarse_noise(darkness) + EDGE_CAUTION * _edge_error(left, edges, variance, usable) * edges
-        )
+        at_edges = EDGE_CAUTION * _edge_error(left, edges, variance, usable) * edges
+        variance = registration.coarse_noise(darkness) + at_edges
+        doubt[view] = at_edges / variance
         # Halfway to the measured value, which keeps large differences in proportion.
         primary = (1 - (1 - primaries[view]) * np.exp(smooth / 2)).clip(LEAST_PRIMARY)
         slope = primary * curve.slope(paths[:, view]).clip(1e-9)
         slope = primary * curve.slope(paths[:1, view] + smooth / (2 * slope)).clip(1e-9)
         excess[view], weights[view] = left / slope, usable * slope**2 / variance
-    return Difference(paths, excess, weights)
+    return Difference(paths, excess, weights, doubt)
 
 
 def _explained(left: np.ndarray, terms: np.ndarray, variance: np.ndarray, usable: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ctsdk._base.arguments import listed
+from ctsdk._base.filters import blur
 from ctsdk._base.memory import available_memory
 from ctsdk._base.paths import suffix
 from ctsdk._base.threads import one_blas_thread
@@ -96,6 +97,8 @@ class _Projections:
             beyond = level.images - np.tensordot(self.values, found.paths, 1)
         else:
             beyond = np.where(found.weights > 0, self.values[0] * found.excess, 0)
+            # The finest detail at an edge is mostly the error of the model's voxels, and would become streaks.
+            beyond -= found.doubt * (beyond - blur(beyond, 1.5))
         images = np.where(level.alive, registration.backend(self._grid, views).forward(self.start) + beyond, np.nan)
         return images.reshape(*np.shape(indices), *self.shape[1:])
 
