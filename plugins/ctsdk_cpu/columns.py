@@ -63,8 +63,8 @@ def turn(images: np.ndarray, columns: np.ndarray, flipped: bool) -> None:
 
 @inner_kernel
 def _add_alike(
-    columns: np.ndarray, column: int, row: float32, step: float32, near: float, far: float, tile: np.ndarray, first: int,
-    count: int,
+    columns: np.ndarray, column: int, row: float32, step: float32, near: float, far: float, tile: np.ndarray,
+    first: int, count: int,
 ) -> None:  # fmt: skip
     """Where pixels are about as far apart as voxels, three shifted runs hold all. Below AVX-512, picking is slow."""
     drift, stride, pitch = step - float32(1), step * float32(LANES), columns.shape[1]
