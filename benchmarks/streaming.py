@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,8 @@ if __name__ == "__main__":
     parser.add_argument("--truncated", action="store_true")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        write_scan(scan := Path(folder) / "scan.zarr", given.views, 130 if given.truncated else 60)
+        with ProcessPoolExecutor(1) as pool:  # since a child's peak memory starts at its parent's
+            scan = Path(folder) / "scan.zarr"
+            pool.submit(write_scan, scan, given.views, 130 if given.truncated else 60).result()
         for method in given.methods:
             print(f"{method}, {given.views} views: {measure(scan, method, given.size)}", flush=True)
