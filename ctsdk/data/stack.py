@@ -61,10 +61,10 @@ def without_torch(data: Any) -> Any:
     return (data.float() if data.dtype == torch.bfloat16 else data).detach().cpu().numpy()
 
 
-def slabs(data: Any, description: str = "Writing") -> Iterator[tuple[int, np.ndarray]]:
+def slabs(data: Any, description: str = "Writing", depth: int = SLAB) -> Iterator[tuple[int, np.ndarray]]:
     """The first index and the values of each run of slices, of anything that slices like an array."""
     if not isinstance(data, np.ndarray):
-        size = 12.0 * min(SLAB, data.shape[0]) * math.prod(data.shape[1:])
+        size = 12.0 * min(depth, data.shape[0]) * math.prod(data.shape[1:])
         require_memory(size, f"Copying {' x '.join(map(str, data.shape))} values", "Check the size that it declares.")
-    for start in track(range(0, data.shape[0], SLAB), description):
-        yield start, np.asarray(data[start : start + SLAB])
+    for start in track(range(0, data.shape[0], depth), description):
+        yield start, np.asarray(data[start : start + depth])

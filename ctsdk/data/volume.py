@@ -1,12 +1,13 @@
 """Values on a grid."""
 
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from ctsdk._base.errors import CtsdkError
-from ctsdk.data.stack import slabs, without_torch
+from ctsdk.data.stack import SLAB, slabs, without_torch
 from ctsdk.geometry.grid import Grid
 
 
@@ -78,6 +79,8 @@ class Volume:
     def summary(self) -> dict[str, Any]:
         """The grid, unit, range of values and metadata, as JSON."""
         notice = {"notice": self.notice} if self.notice else {}
-        ends = np.array([(slab.min(), slab.max()) for _, slab in slabs(self.data, "Reading")], float)
+        depth = min(SLAB, 2 ** max(27 - (self.grid.size // self.grid.shape[0]).bit_length(), 0))  # up to half a GiB
+        # By starmap, since a loop's variable would hold each slab while the next is read.
+        ends = np.array([*starmap(lambda _, slab: (slab.min(), slab.max()), slabs(self.data, "Reading", depth))], float)
         limits = [float(ends.min()), float(ends.max())]
         return {"kind": "volume", **self.grid.describe(), "unit": self.unit, "range": limits, **notice, **self.metadata}
